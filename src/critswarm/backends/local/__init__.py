@@ -1,0 +1,1 @@
+"""The back end that runs in this process, on transformers and PEFT."""

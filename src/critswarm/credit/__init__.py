@@ -1,0 +1,1 @@
+"""Which broadcast caused which, and what each agent is owed for the answer."""

@@ -1,0 +1,1 @@
+"""Avalanche statistics. Nothing here knows about language models."""

@@ -1,0 +1,1 @@
+"""The episode engine, the turn protocol and the policies that play it."""

@@ -1,0 +1,1 @@
+"""The needle in several pieces: corpus, planted records, reading and scoring."""

@@ -1,0 +1,1 @@
+"""The warm start, one training step, and the phases."""
