@@ -1,0 +1,57 @@
+"""What a fit returns, or raises."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from critswarm.errors import UserError
+
+
+class TooLittleData(UserError):
+    """The sample cannot support a fit. The message says how much is needed."""
+
+
+@dataclass(frozen=True)
+class LikelihoodRatio:
+    """Vuong's test of the power law against another law, both fitted to the same tail."""
+
+    log_ratio: float
+    """Above 0 where the power law is the more likely."""
+    p_value: float
+    """The chance of a ratio this far from 0 if the two laws fit equally well."""
+    favours: str
+    """`power law` or the other law's name where p < 0.1, and otherwise `neither`."""
+
+
+@dataclass(frozen=True)
+class PowerLawFit:
+    """P(x) ∝ x^-exponent on the integers from `xmin` to `xmax`."""
+
+    exponent: float
+    low: float
+    high: float
+    interval: str
+    """How the 95% interval from `low` to `high` was found: `likelihood` or `resampling`."""
+    xmin: int
+    xmax: int | None
+    n: int
+    """Positive values in the sample."""
+    n_tail: int
+    """Values from `xmin` to `xmax`, censored ones included."""
+    decades: float
+    """log10 of the tail's largest value over `xmin`."""
+    ks_distance: float
+    p_value: float | None
+    """The share of samples from the fitted law that fit no better. Below 0.1 rejects the law."""
+    bootstrap: int
+    dropped: int
+    """Zeros, which no power law can produce."""
+    above_xmax: int
+    censored: int
+    """Positive values that are lower bounds, in the tail or outside it."""
+    lognormal: LikelihoodRatio
+    exponential: LikelihoodRatio
+    notes: tuple[str, ...]
+    """Sentences that belong beside the numbers wherever they are shown."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "notes": list(self.notes)}
