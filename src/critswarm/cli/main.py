@@ -5,6 +5,7 @@ import sys
 import typer
 
 from critswarm.cli.console import err
+from critswarm.cli.fit import fit
 from critswarm.errors import UserError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -13,6 +14,9 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 @app.callback()
 def _root() -> None:
     """Train a leaderless swarm of language-model agents and measure whether it is critical."""
+
+
+app.command()(fit)
 
 
 def main() -> None:

@@ -61,7 +61,7 @@ def log_ratio(x: ArrayLike, base: ArrayLike) -> Floats:
 def log_survival(exponent: ArrayLike, x: ArrayLike, xmin: ArrayLike, xmax: float) -> Floats:
     """log P(X ≥ x), for x from `xmin` to `xmax`."""
     a = np.asarray(exponent, dtype=float)
-    return log_sum(a, x, xmax) - a * log_ratio(x, xmin) - log_sum(a, xmin, xmax)
+    return np.asarray(log_sum(a, x, xmax) - a * log_ratio(x, xmin) - log_sum(a, xmin, xmax))
 
 
 class Sampler:
