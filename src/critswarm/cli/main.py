@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from critswarm.cli.calibrate import calibrate
 from critswarm.cli.console import err
 from critswarm.cli.fit import fit
 from critswarm.errors import UserError
@@ -17,6 +18,7 @@ def _root() -> None:
 
 
 app.command()(fit)
+app.command()(calibrate)
 
 
 def main() -> None:

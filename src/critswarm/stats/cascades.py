@@ -1,0 +1,57 @@
+"""Cut a trace into cascades: the weakly connected components of its causal graph."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from critswarm.stats.trace import Flags, Ints, Trace
+
+
+@dataclass(frozen=True, eq=False)
+class Cascades:
+    """One entry per cascade. `size` counts broadcasts, and `agents` is the N of its episode."""
+
+    episode: Ints
+    agents: Ints
+    size: Ints
+    duration: Ints
+    productive: Flags
+    censored: Flags
+
+    def __len__(self) -> int:
+        return len(self.size)
+
+    def where(self, keep: Flags | Ints) -> Self:
+        return type(self)(**{field.name: getattr(self, field.name)[keep] for field in fields(self)})
+
+    def by_swarm_size(self) -> dict[int, Self]:
+        return {int(agents): self.where(self.agents == agents) for agents in np.unique(self.agents)}
+
+
+def cascade_labels(trace: Trace) -> Ints:
+    """The number of each broadcast's cascade."""
+    if not len(trace):
+        return np.zeros(0, dtype=np.int64)
+    edges = coo_array((np.ones(len(trace.child)), (trace.child, trace.parent)), shape=(len(trace),) * 2)
+    return np.asarray(connected_components(edges.tocsr(), directed=False)[1], dtype=np.int64)
+
+
+def find_cascades(trace: Trace, labels: Ints | None = None) -> Cascades:
+    labels = cascade_labels(trace) if labels is None else labels
+    size = np.bincount(labels)
+    episode, last = np.zeros_like(size), np.zeros_like(size)
+    first = np.full_like(size, np.iinfo(np.int64).max)
+    episode[labels] = trace.episode
+    np.minimum.at(first, labels, trace.step)
+    np.maximum.at(last, labels, trace.step)
+    return Cascades(
+        episode=episode,
+        agents=trace.agents[episode],
+        size=size,
+        duration=last - first + 1,
+        productive=np.bincount(labels[trace.leaf], minlength=len(size)) > 0,
+        censored=np.bincount(labels[trace.censored], minlength=len(size)) > 0,
+    )

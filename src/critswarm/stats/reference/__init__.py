@@ -1,0 +1,1 @@
+"""Processes whose regime is known, and what the instrument says about them."""

@@ -1,0 +1,60 @@
+"""The settings of a relay process, whose regime follows from them."""
+
+from dataclasses import dataclass
+
+from critswarm.errors import UserError
+
+_MAX_GRAPH_ENTRIES = 5_000_000
+
+
+@dataclass(frozen=True)
+class RelayProcess:
+    """Each message makes its receiver broadcast with probability m / (degree − 1).
+
+    Nobody answers the agent that set them off, so on a large graph a broadcast has m children on average
+    and the critical point is exactly m = 1.
+    """
+
+    m: float = 1.0
+    degree: int = 4
+    speeches: int = 1  # how often one agent may speak in an episode
+    max_delay: int = 1  # a message takes from 1 to this many steps
+    roots: int = 1  # agents woken at step 0
+    stray_rate: float = 0.0  # unprompted broadcasts per agent, over the first steps
+    max_size: int | None = None  # broadcasts after which an episode just stops, unmarked
+    steps: int | None = None  # steps after which an episode is cut off, and marked as censored
+
+    def __post_init__(self) -> None:
+        if self.degree < 3:
+            raise UserError(f"a relay process needs a degree of 3 or more to branch, not {self.degree}")
+        if not 0 <= self.m <= self.degree - 1:
+            raise UserError(f"m must be from 0 to {self.degree - 1} at degree {self.degree}, not {self.m}")
+        if not 0 <= self.stray_rate <= 1:
+            raise UserError(f"the stray rate must be from 0 to 1, not {self.stray_rate}")
+        for name in ("speeches", "max_delay", "roots", "max_size", "steps"):
+            if (value := getattr(self, name)) is not None and not 1 <= value <= 10**6:
+                raise UserError(f"{name.replace('_', ' ')} must be from 1 to 1,000,000, not {value}")
+
+    @property
+    def relay_probability(self) -> float:
+        return self.m / (self.degree - 1)
+
+    @property
+    def regime(self) -> str:
+        """The regime of the relay rule, or `cut off` if a size limit keeps it from showing."""
+        if self.m < 1:
+            return "subcritical"
+        if self.max_size is not None:
+            return "cut off"
+        return "critical" if self.m == 1 else "supercritical"
+
+    def check_size(self, agents: int) -> None:
+        if agents <= self.degree or agents * self.degree % 2:
+            raise UserError(
+                f"no graph gives {agents} agents {self.degree} neighbours each: "
+                "there must be more agents than the degree, and their product must be even"
+            )
+        if agents * self.degree > _MAX_GRAPH_ENTRIES:
+            raise UserError(f"agents × degree must be at most {_MAX_GRAPH_ENTRIES:,} in a simulation")
+        if self.roots > agents:
+            raise UserError(f"cannot wake {self.roots} roots among {agents} agents")
