@@ -1,0 +1,104 @@
+"""Attention over a prefix tree, plugged into transformers.
+
+The model sees all new tokens as one unpadded sequence. Only here are they regrouped into their contexts.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import AttentionInterface
+
+from critswarm.backends.local.tree import Row
+
+NAME = "critswarm_tree"
+_MAX_KEYS = 1 << 16
+"""How many keys one group of rows may gather at once."""
+
+
+class KVCache:
+    """Each layer's keys and values, by node."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._layers: dict[int, Tensor] = {}
+
+    def write(self, layer: int, first: int, kv: Tensor) -> Tensor:
+        if layer not in self._layers:
+            self._layers[layer] = kv.new_empty((self.capacity, *kv.shape[1:]))
+        self._layers[layer][first : first + len(kv)] = kv
+        return self._layers[layer]
+
+
+@dataclass(frozen=True)
+class _Group:
+    queries_BQ: Tensor
+    keys_BL: Tensor
+    mask_B1QL: Tensor
+
+
+class Layout:
+    """Where each new token's query and keys are. Rows of similar length are padded together."""
+
+    def __init__(
+        self, rows: Sequence[Row], cache: KVCache | None, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        self.cache, self.first = cache, rows[0].path[rows[0].fresh]
+        by_size = defaultdict(list)
+        for row in rows:
+            by_size[(len(row.path) - row.fresh - 1).bit_length()].append(row)
+        self.groups: list[_Group] = []
+        order = np.empty(rows[-1].path[-1] + 1 - self.first, np.int64)
+        done = 0
+        for similar in by_size.values():
+            count = max(1, _MAX_KEYS // max(len(row.path) for row in similar))
+            for start in range(0, len(similar), count):
+                queries, keys, visible, real = _pad(similar[start : start + count])
+                order[queries[real] - self.first] = done + np.flatnonzero(real)
+                done += real.size
+                mask = torch.from_numpy(np.where(visible, np.float32(0), np.float32(-np.inf)))
+                indices = (torch.from_numpy(index).to(device) for index in (queries - self.first, keys))
+                self.groups.append(_Group(next(indices), next(indices), mask[:, None].to(device, dtype)))
+        self.order = torch.from_numpy(order).to(device)
+
+
+def _pad(rows: Sequence[Row]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    lengths, fresh = np.array([(len(row.path), row.fresh) for row in rows]).T[:, :, None]
+    keys = np.zeros((len(rows), lengths.max()), np.int64)
+    for index, row in enumerate(rows):
+        keys[index, : len(row.path)] = row.path
+    wanted = fresh + np.arange((lengths - fresh).max())
+    positions = np.minimum(wanted, lengths - 1)
+    visible = np.arange(keys.shape[1]) <= positions[:, :, None]
+    return np.take_along_axis(keys, positions, 1), keys, visible, wanted < lengths
+
+
+def _attend(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *, layout: Layout, **options: Any
+) -> tuple[Tensor, None]:
+    if options.get("softcap") is not None or options.get("s_aux") is not None:
+        raise NotImplementedError("its attention has a soft cap or sinks")
+    query_THD = query[0].transpose(0, 1)
+    kv_T2HD = torch.stack((key[0].transpose(0, 1).to(value.dtype), value[0].transpose(0, 1)), dim=1)
+    if layout.cache:
+        kv_T2HD = layout.cache.write(module.layer_idx, layout.first, kv_T2HD)
+    outputs = []
+    for group in layout.groups:
+        query_BQHD = query_THD.index_select(0, group.queries_BQ.ravel()).unflatten(0, group.queries_BQ.shape)
+        kv_BL2HD = kv_T2HD.index_select(0, group.keys_BL.ravel()).unflatten(0, group.keys_BL.shape)
+        output_BHQD = torch.nn.functional.scaled_dot_product_attention(
+            query_BQHD.transpose(1, 2).to(value.dtype),
+            *(part.transpose(1, 2) for part in kv_BL2HD.unbind(2)),
+            attn_mask=group.mask_B1QL,
+            scale=options.get("scaling"),
+            enable_gqa=query.shape[1] != key.shape[1],
+        )
+        outputs.append(output_BHQD.transpose(1, 2).flatten(0, 1))
+    return torch.cat(outputs).index_select(0, layout.order)[None], None
+
+
+AttentionInterface.register(NAME, _attend)

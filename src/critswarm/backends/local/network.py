@@ -1,0 +1,89 @@
+"""A causal language model as two functions: tokens to hidden states, and hidden states to logits."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from critswarm.backends.local import attention
+from critswarm.backends.local.attention import KVCache, Layout
+from critswarm.backends.local.tree import PrefixTree, Row
+from critswarm.errors import UserError
+
+_LOGIT_CELLS = 1 << 23
+
+
+class Network:
+    def __init__(self, model: Any, dtype: torch.dtype, shares_prefixes: bool) -> None:
+        self.model, self.dtype, self.shares_prefixes = model, dtype, shares_prefixes
+        self.config = model.config.get_text_config()
+        self._decoder, self._head = model.base_model, model.get_output_embeddings()
+        self.device: torch.device = self._head.weight.device
+        self.width: int = self._head.weight.shape[1]
+        self.logit_rows: int = max(1, _LOGIT_CELLS // self._head.weight.shape[0])
+        """How many positions' logits may exist at once."""
+
+    def hidden(self, rows: Sequence[Row], cache: KVCache | None = None) -> Tensor:
+        """The final hidden state of each fresh token, in the order of their nodes."""
+        with self._precision():
+            return self._over_tree(rows, cache) if self.shares_prefixes else self._padded(rows)
+
+    def logits(self, hidden_TD: Tensor) -> Tensor:
+        with self._precision():
+            logits: Tensor = self._head(hidden_TD).float()
+        # What model families do to their logits after the head.
+        scale = (getattr(self.config, "logit_scale", 1) or 1) / (getattr(self.config, "logits_scaling", 1) or 1)
+        if scale != 1:
+            logits = logits * scale
+        if cap := getattr(self.config, "final_logit_softcapping", None):
+            logits = torch.tanh(logits / cap) * cap
+        return logits
+
+    def _precision(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    def _over_tree(self, rows: Sequence[Row], cache: KVCache | None) -> Tensor:
+        tokens = [token for row in rows for token in row.tokens[row.fresh :]]
+        positions = [position for row in rows for position in range(row.fresh, len(row.path))]
+        inputs = torch.tensor([[tokens], [positions]], device=self.device)
+        layout = Layout(rows, cache, self.device, self.dtype)
+        output = self._decoder(input_ids=inputs[0], position_ids=inputs[1], use_cache=False, layout=layout)
+        return torch.as_tensor(output.last_hidden_state[0])
+
+    def _padded(self, rows: Sequence[Row]) -> Tensor:
+        # Padding on the right needs no mask: a causal model never looks at it.
+        tokens = torch.nn.utils.rnn.pad_sequence([torch.tensor(row.tokens) for row in rows], batch_first=True)
+        hidden = self._decoder(input_ids=tokens.to(self.device), use_cache=False).last_hidden_state
+        return torch.cat([hidden[i, row.fresh : len(row.path)] for i, row in enumerate(rows)])
+
+
+@torch.no_grad()
+def choose_path(model: Any, dtype: torch.dtype, context: int) -> str | None:
+    """Switch the model to tree attention if that reproduces its own logits. If not, say why."""
+    sequences = [(5, 6, 7, 8, 9, 10), (5, 6, 11, 12, 13, 14), (15, 6, 7, 8, 9, 16)]
+    expected = model(input_ids=torch.tensor(sequences, device=model.device)).logits.float()
+
+    def reproduces(shares_prefixes: bool) -> bool:
+        tree, network = PrefixTree(), Network(model, dtype, shares_prefixes)
+        paths = torch.tensor([tree.add(sequence) for sequence in sequences])
+        error = network.logits(network.hidden(tree.take_rows()))[paths] - expected
+        return bool(error.std() <= expected.std() * (0.05 if dtype == torch.bfloat16 else 1e-4))
+
+    if not reproduces(False):
+        raise UserError("model.name: this model's logits do not follow from its final hidden states")
+    config, original = model.config.get_text_config(), model.config._attn_implementation
+    for setting in ("sliding_window", "attention_chunk_size"):
+        if (getattr(config, setting, None) or context) < context:
+            return f"its {setting} is shorter than model.context"
+    if not model.is_backend_compatible():
+        return "its attention cannot be replaced"
+    model.set_attn_implementation(attention.NAME)
+    try:
+        reason = None if reproduces(True) else "it mixes tokens outside its attention"
+    except (NotImplementedError, TypeError, RuntimeError) as error:
+        reason = str(error).partition("\n")[0]
+    if reason:
+        model.set_attn_implementation(original)
+    return reason

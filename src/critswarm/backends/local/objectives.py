@@ -1,0 +1,153 @@
+"""Accumulate the gradient of the supervised loss or of the policy loss, one micro-batch at a time."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+
+from critswarm.backends.local import losses
+from critswarm.backends.local.network import Network
+from critswarm.backends.local.packing import Pack, Targets, packs, targets
+from critswarm.backends.protocols import Batch, Trajectory
+from critswarm.config.schema import LossConfig
+
+Term = Callable[[Tensor, Targets], Tensor]
+"""From the logits at some targets to their summed loss."""
+
+
+def _packs(network: Network, trajectories: Sequence[Trajectory], batch_tokens: int) -> Iterator[Pack]:
+    return packs([trajectory.tokens for trajectory in trajectories], batch_tokens, network.shares_prefixes)
+
+
+def _hidden_gradient(network: Network, hidden: Tensor, terms: Sequence[tuple[Term, Targets]]) -> Tensor:
+    """Backpropagate through the head in chunks, so that few positions' logits ever exist together."""
+    gradient = torch.zeros_like(hidden, dtype=torch.float32)
+    for term, all_targets in terms:
+        for chunk in all_targets.chunks(network.logit_rows):
+            states = hidden.detach()[chunk.nodes].requires_grad_()
+            term(network.logits(states), chunk).backward()
+            assert states.grad is not None
+            gradient.index_add_(0, chunk.nodes, states.grad.float())
+    return gradient
+
+
+def imitation_backward(
+    network: Network, trajectories: Sequence[Trajectory], speak: int, batch_tokens: int
+) -> dict[str, float]:
+    """`gate_loss` is the divergence from the soft label, so both losses are 0 for a perfect pupil."""
+    totals = torch.zeros(2, device=network.device)
+
+    def text(logits: Tensor, chunk: Targets) -> Tensor:
+        loss = cross_entropy(logits, chunk.outcomes, reduction="none") @ chunk.weights
+        totals[0] += loss.detach()
+        return loss
+
+    def gate(logits: Tensor, chunk: Targets) -> Tensor:
+        label = chunk.old.sigmoid()
+        loss, floor = (
+            binary_cross_entropy_with_logits(logit, label, chunk.weights, reduction="sum")
+            for logit in (losses.token_logit(logits, speak), chunk.old)
+        )
+        totals[1] += loss.detach() - floor
+        return loss
+
+    for pack in _packs(network, trajectories, batch_tokens):
+        texts, gates = targets(pack, trajectories, network.device)
+        hidden = network.hidden(pack.rows)
+        hidden.backward(_hidden_gradient(network, hidden, [(text, texts), (gate, gates)]).to(hidden.dtype))
+    return dict(zip(("text_loss", "gate_loss"), totals.tolist(), strict=True))
+
+
+@torch.no_grad()
+def broadcast_states(network: Network, batch: Batch, batch_tokens: int) -> Tensor:
+    """The final hidden state at the token that opens each broadcast."""
+    prefixes = [batch.trajectories[index].tokens[: position + 1] for index, position in batch.broadcasts]
+    states = torch.empty((len(prefixes), network.width), device=network.device)
+    for pack in packs(prefixes, batch_tokens, network.shares_prefixes):
+        states[list(pack.paths)] = network.hidden(pack.rows)[[p[-1] for p in pack.paths.values()]].float()
+    return states
+
+
+@dataclass
+class PolicyObjective:
+    """L_GRPO + λ_sp·L_sparse for one batch, and what it measures on the way."""
+
+    network: Network
+    reference_weights: Callable[[], AbstractContextManager[None]]
+    batch: Batch
+    config: LossConfig
+    temperature: float
+    batch_tokens: int
+    _sums: defaultdict[str, Tensor] = field(default_factory=lambda: defaultdict(lambda: torch.zeros(())))
+    _reference: Tensor = field(init=False)
+
+    def backward(self, state_gradients: Tensor | None) -> dict[str, float]:
+        """`state_gradients` is the MI term's gradient at each broadcast's state, which joins the others here."""
+        network, trajectories = self.network, self.batch.trajectories
+        for pack in _packs(network, trajectories, self.batch_tokens):
+            with torch.no_grad(), self.reference_weights():
+                self._reference = network.hidden(pack.rows)
+            texts, gates = targets(pack, trajectories, network.device)
+            hidden = network.hidden(pack.rows)
+            gradient = _hidden_gradient(network, hidden, [(self._text, texts), (self._gate, gates)])
+            if state_gradients is not None:
+                for row, (index, position) in enumerate(self.batch.broadcasts):
+                    if index in pack.paths:
+                        gradient[pack.paths[index][position]] += state_gradients[row]
+            hidden.backward(gradient.to(hidden.dtype))
+        sums = defaultdict(float, {name: value.item() for name, value in self._sums.items()})
+        return {
+            "loss_grpo": sums["surrogate"] + self.config.kl * sums["kl"] + self.config.text_kl * sums["text_kl"],
+            "loss_sparse": sums["sparse"],
+            "kl": sums["kl"],
+            "text_kl": sums["text_kl"],
+            "clip_share": sums["clipped"] / max(1, sums["positions"]),
+            "logprob_gap": sums["gap"],
+        }
+
+    def _text(self, logits_BV: Tensor, chunk: Targets) -> Tensor:
+        logprobs_BV = (logits_BV / self.temperature).log_softmax(-1)
+        reference_BV = (self._reference_logits(chunk) / self.temperature).log_softmax(-1)
+        loss, kl = self._grpo(logprobs_BV, reference_BV, chunk.old, chunk)
+        return loss + self.config.text_kl * self._add("text_kl", kl)
+
+    def _gate(self, logits_BV: Tensor, chunk: Targets) -> Tensor:
+        batch = self.batch
+        logits = losses.token_logit(logits_BV, batch.speak)
+        loss = batch.sparsity_weight * self._add("sparse", logits.sigmoid() @ chunk.sparsity)
+        if not batch.gate_temperature:
+            return loss
+        new, reference, old = (
+            losses.gate_logprobs(values, batch.gate_offset, batch.gate_temperature)
+            for values in (logits, losses.token_logit(self._reference_logits(chunk), batch.speak), chunk.old)
+        )
+        return loss + self._grpo(new, reference, _chosen(old, chunk), chunk)[0]
+
+    def _grpo(self, new_BV: Tensor, reference_BV: Tensor, old: Tensor, chunk: Targets) -> tuple[Tensor, Tensor]:
+        """The weighted surrogate with its KL penalty, and the weighted KL."""
+        new = _chosen(new_BV, chunk)
+        surrogate, clipped = losses.clipped_surrogate(new, old, chunk.advantages, self.config.clip)
+        if self.config.exact_kl:
+            kl = losses.exact_kl(new_BV, reference_BV) @ chunk.weights
+        else:
+            kl = losses.sampled_kl(new, _chosen(reference_BV, chunk)) @ chunk.weights
+        self._add("clipped", clipped.sum())
+        self._add("positions", torch.tensor(len(new)))
+        self._sums["gap"] = (new.detach() - old).abs().max().clamp(min=self._sums["gap"].to(new.device))
+        return self._add("surrogate", surrogate @ chunk.weights) + self.config.kl * self._add("kl", kl), kl
+
+    @torch.no_grad()
+    def _reference_logits(self, chunk: Targets) -> Tensor:
+        return self.network.logits(self._reference[chunk.nodes])
+
+    def _add(self, name: str, value: Tensor) -> Tensor:
+        self._sums[name] = self._sums[name] + value.detach()
+        return value
+
+
+def _chosen(logprobs_BV: Tensor, chunk: Targets) -> Tensor:
+    return logprobs_BV.gather(1, chunk.outcomes[:, None])[:, 0]

@@ -1,0 +1,112 @@
+"""The two protocols of a back end, and the token-level data that crosses them."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from critswarm.tokens import Tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    tokens: Tokens
+    seed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """The tokens as they were drawn, with the one that stopped them."""
+
+    tokens: Tokens
+    logprobs: tuple[float, ...]
+
+
+class Sampler(Protocol):
+    def token_logits(self, prompts: Sequence[Tokens], token: int) -> list[float]:
+        """log(p / (1 − p)), where p is the probability that `token` follows the prompt."""
+
+    def generate(
+        self, prompts: Sequence[Prompt], max_tokens: int, stop: Set[int], temperature: float
+    ) -> list[Sample]:
+        """Sample from the whole distribution. A temperature of 0 is greedy."""
+
+
+@dataclass(frozen=True, slots=True)
+class TextTarget:
+    """A block of text: the tokens `start:end` of its sequence."""
+
+    start: int
+    end: int
+    weight: float
+    """The block's weight in the loss, which its tokens share equally."""
+    advantage: float = 0.0
+    logprobs: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class GateTarget:
+    """The decision at token `position`, with the logit that the sampler or the teacher gave it."""
+
+    position: int
+    logit: float
+    opened: bool
+    weight: float
+    advantage: float = 0.0
+    sparsity: float = 0.0
+    """The weight of σ(ℓ) in the sparsity term."""
+
+
+@dataclass(slots=True)
+class Trajectory:
+    """One context as an agent really had it. Only its targets are trained on."""
+
+    tokens: Tokens = ()
+    texts: list[TextTarget] = field(default_factory=list)
+    gates: list[GateTarget] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Edge:
+    """A parent, its child and the negatives, as indices into `Batch.broadcasts`."""
+
+    parent: int
+    child: int
+    negatives: tuple[int, ...]
+    weight: float
+
+
+@dataclass(frozen=True)
+class Batch:
+    trajectories: Sequence[Trajectory]
+    speak: int
+    gate_offset: float
+    gate_temperature: float
+    """A gate opened with probability σ((ℓ + offset) / temperature). 0 means that it was not random."""
+    mi_weight: float = 0.0
+    sparsity_weight: float = 0.0
+    broadcasts: Sequence[tuple[int, int]] = ()
+    """The trajectory and position of the token that opens each broadcast."""
+    edges: Sequence[Edge] = ()
+
+
+class Learner(Protocol):
+    def imitate(
+        self, trajectories: Sequence[Trajectory], speak: int, learning_rate: float
+    ) -> Mapping[str, float]:
+        """One supervised update. A gate's label is σ(logit)."""
+
+    def freeze_reference(self) -> None:
+        """End the warm start: the current weights become the reference, and the optimiser starts afresh."""
+
+    def step(self, batch: Batch) -> Mapping[str, float | None]:
+        """Update on one batch of experience."""
+
+    def sampler(self, reference: bool = False) -> Sampler:
+        """A sampler with the current weights, or the warm start's. It is valid until the next call."""
+
+    def save(self, folder: Path) -> None: ...
+
+    def load(self, folder: Path) -> None: ...
+
+    def export_adapter(self, folder: Path) -> None: ...

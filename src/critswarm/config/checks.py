@@ -1,0 +1,55 @@
+"""Refuse combinations of settings that cannot work, before any model is loaded."""
+
+from critswarm.config.scenario import Scenario, phase_scenarios, scenarios
+from critswarm.config.schema import Config
+from critswarm.errors import UserError
+
+NANO_RELAY_RATE = 0.15
+"""What the shipped model was taught."""
+
+
+def check(config: Config) -> None:
+    task = config.task
+    if task.depth[0] >= task.depth[1]:
+        raise UserError(f"task.depth = {list(task.depth)} is empty: its first value must be the smaller")
+    if task.success_reward == task.slot_reward == 0:
+        raise UserError("task.success_reward and task.slot_reward are both 0, so no answer earns anything")
+    if config.warm_start.steps == 0 and config.warm_start.relay_rate != NANO_RELAY_RATE:
+        raise UserError("warm_start.relay_rate has no effect while warm_start.steps is 0: set both")
+    for scenario in scenarios(config):
+        check_scenario(config, scenario, "swarm.agents")
+    for phase, source in ((0, "phase 0's agents"), (3, "train.mixed_agents")):
+        if config.train.phase_steps[phase]:
+            for scenario in phase_scenarios(config, phase):
+                check_scenario(config, scenario, source)
+
+
+def check_scenario(config: Config, scenario: Scenario, source: str) -> None:
+    """`source` names the setting that the number of agents came from."""
+    task, n, k = config.task, scenario.agents, scenario.degree
+    pair = f"{source} = {n} with swarm.degree = {k}"
+    if n > 1 and k >= n:
+        raise UserError(f"{pair}: the degree must be below the number of agents")
+    if n * k % 2:
+        raise UserError(f"{pair}: no regular graph exists, because agents × degree is odd")
+    if k == 1 and n > 2:
+        raise UserError(f"{pair}: a graph of degree 1 cannot be connected")
+    if 1 < n < scenario.slots and scenario.decoys:
+        raise UserError(
+            f"{source} = {n} is too few for task.slots = {scenario.slots} with decoys: "
+            "some shard would hold the whole answer"
+        )
+    if scenario.budget < task.window:
+        raise UserError(
+            f"task.budget gives the swarm {scenario.budget} tokens, "
+            f"which is below one read of task.window = {task.window}"
+        )
+    records = scenario.slots * (1 + scenario.decoys) + task.lookalikes
+    windows = scenario.corpus_tokens // n // task.window
+    usable = int(windows * task.depth[1]) - int(windows * task.depth[0])
+    if usable < records:
+        raise UserError(
+            f"a corpus of {scenario.corpus_tokens} tokens is too short for {source} = {n}: a shard has "
+            f"{usable} windows within task.depth and may need {records}. Raise "
+            + ("train.solo_corpus_tokens" if source.startswith("phase 0") else "task.corpus_tokens")
+        )

@@ -1,0 +1,54 @@
+"""The nano model's tokenizer: byte-level BPE, in which each word of the task is one token."""
+
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import PreTrainedTokenizerFast
+
+from critswarm.task import lexicon, records
+
+SIZE = 2048
+_TEMPLATE = (
+    "{% for message in messages %}{{ '<agent>' if message['role'] == 'assistant' else '<user>' }}"
+    "{{ message['content'] }}{% endfor %}{% if add_generation_prompt %}<agent>{% endif %}"
+)
+_PROTOCOL = (
+    "say\npass\nCase\ntext:\nheard:\nthink:\nsend:\ndo:\nLast call. think: send: do: name: function: event: "
+    "date: next: name function event date needs read span wait report nothing new have none found a record "
+    "heard news only rumour another case"
+)
+
+
+def train_tokenizer(prose: str) -> PreTrainedTokenizerFast:
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(Regex(r"[ -]?\p{L}+:?|[ -]?\d{1,2}|\n| ?\S"), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=SIZE,
+        special_tokens=["<end>", "<user>", "<agent>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([prose, *[_task_words()] * 300], trainer)
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<end>", chat_template=_TEMPLATE)
+
+
+def _task_words() -> str:
+    templates = [*(t for group in records.FRAGMENT_TEMPLATES.values() for t in group), *records.DECOY_TEMPLATES]
+    spaced = (
+        *lexicon.COLOURS,
+        *lexicon.GIVEN_NAMES,
+        *lexicon.SURNAMES,
+        *lexicon.PLACES,
+        *lexicon.TRADES,
+        *(verb.past for verb in lexicon.VERBS),
+        *lexicon.ADJECTIVES,
+        *lexicon.NOUNS,
+        *lexicon.MONTHS,
+        *map(str, (*range(1, 29), *lexicon.YEARS)),
+        *(template.format(key="", value="") for template in (*templates, records.LINK)),
+    )
+    return " ".join((_PROTOCOL, *spaced, "-".join(("", *lexicon.ANIMALS, *lexicon.NUMBERS))))

@@ -1,0 +1,125 @@
+"""The episode engine: a state machine that names the pending turns and accepts their results."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal
+
+from critswarm.config.schema import SwarmConfig
+from critswarm.seeds import Key, logistic, seed_of, uniform
+from critswarm.swarm.actions import Report
+from critswarm.swarm.gate import Gate
+from critswarm.swarm.topology import Graph, random_regular
+from critswarm.swarm.turns import Observation, Turn, View
+from critswarm.task.generate import Task
+from critswarm.task.shards import Query, Reader, Span
+
+Ending = Literal["report", "silence", "cap"]
+
+
+@dataclass(frozen=True)
+class Rules:
+    gate: Gate
+    max_steps: int
+
+    @classmethod
+    def of(cls, config: SwarmConfig) -> "Rules":
+        return cls(Gate(config.gate_threshold, config.gate_temperature, config.gate_bias), config.max_steps)
+
+
+class Episode:
+    def __init__(self, task: Task, rules: Rules, key: Key, graph: Graph | None = None) -> None:
+        scenario = task.scenario
+        self.task, self.rules, self.key = task, rules, key
+        self.graph = graph or random_regular(scenario.agents, scenario.degree, seed_of(*key, "graph"))
+        self.reader = Reader(task.shards, scenario.budget)
+        self.turns: list[list[Turn]] = [[] for _ in range(scenario.agents)]
+        """Each agent's turns, in order."""
+        self.broadcasts: list[Turn] = []
+        """The turns that spoke, in order of step and agent. A broadcast's number is its index here."""
+        self.live: set[int] = set()
+        """The broadcasts whose effects had not played out when the episode ended."""
+        self.step = 0
+        self.ending: Ending | None = None
+        self.reporter: Turn | None = None
+        self.pending: list[View] = [self._view(agent, ()) for agent in range(scenario.agents)]
+        """Empty once the episode is over."""
+
+    @property
+    def report(self) -> dict[str, str]:
+        action = self.reporter.reply.action if self.reporter else None
+        return dict(action.values) if isinstance(action, Report) else {}
+
+    def advance(self, turns: Sequence[Turn]) -> None:
+        """Accept the results of all pending turns, in any order."""
+        turns = sorted(turns, key=lambda turn: turn.view.agent)
+        if [turn.view.agent for turn in turns] != [view.agent for view in self.pending]:
+            raise ValueError("advance() needs one result for each pending turn")
+        first = len(self.broadcasts)
+        for turn in turns:
+            self.turns[turn.view.agent].append(turn)
+            if turn.reply.message is not None:
+                self.broadcasts.append(turn)
+        self.step += 1
+        self.pending = []
+        if self.ending:
+            self.reporter = max(self._reports(turns), key=self._last_call_rank, default=None)
+        elif reports := self._reports(turns):
+            self.reporter = max(reports, key=self._draw)
+            self._end("report", turns, first)
+        else:
+            self._continue(turns, first)
+
+    def _continue(self, turns: Sequence[Turn], first: int) -> None:
+        inboxes = self._deliver(turns, first)
+        played = sum(map(len, self.turns))
+        if not inboxes:
+            self._end("silence", (), len(self.broadcasts))
+        elif self.step >= self.rules.max_steps or played + len(inboxes) > self.task.scenario.max_turns:
+            self._end("cap", turns, first)
+        else:
+            self.pending = [self._view(agent, tuple(inboxes[agent])) for agent in sorted(inboxes)]
+            return
+        self._last_call(inboxes)
+
+    def _last_call(self, inboxes: dict[int, list[Observation]]) -> None:
+        agents = range(len(self.turns))
+        self.pending = [self._view(agent, tuple(inboxes.get(agent, ())), last_call=True) for agent in agents]
+
+    def _reports(self, turns: Sequence[Turn]) -> list[Turn]:
+        return [turn for turn in turns if isinstance(turn.reply.action, Report)]
+
+    def _deliver(self, turns: Sequence[Turn], first: int) -> dict[int, list[Observation]]:
+        """What is new for each agent: its read result first, then messages in the order of their senders."""
+        inboxes = defaultdict(list)
+        reads = [(turn, turn.reply.action) for turn in turns if isinstance(turn.reply.action, Query | Span)]
+        for turn, request in sorted(reads, key=lambda read: uniform(*read[0].view.key, "read order")):
+            if text := self.reader.read(turn.view.agent, request):
+                query = request.text if isinstance(request, Query) else ""
+                inboxes[turn.view.agent].append(Observation(text, self.step, query=query))
+        for number, turn in enumerate(self.broadcasts[first:], first):
+            for neighbour in self.graph[turn.view.agent]:
+                inboxes[neighbour].append(Observation(turn.reply.message or "", self.step, number))
+        return inboxes
+
+    def _end(self, ending: Ending, cut_off: Sequence[Turn], first_unheard: int) -> None:
+        self.ending = ending
+        self.live = set(range(first_unheard, len(self.broadcasts)))
+        if self.task.question.chained:  # A message may yet act through the read that it prompted.
+            reading = (turn for turn in cut_off if isinstance(turn.reply.action, Query))
+            self.live |= {o.broadcast for turn in reading for o in turn.view.new if o.broadcast is not None}
+
+    def _view(self, agent: int, new: tuple[Observation, ...], last_call: bool = False) -> View:
+        key = (*self.key, agent, self.step)
+        past = self.turns[agent][-1].history if self.turns[agent] else ()
+        return View(self.task.question, agent, self.step, past, new, key, logistic(*key, "gate"), last_call)
+
+    def _draw(self, turn: Turn) -> float:
+        return uniform(*turn.view.key, "tie")
+
+    def _last_call_rank(self, turn: Turn) -> tuple[int, float, float]:
+        action, blocks = turn.reply.action, turn.reply.blocks
+        assert isinstance(action, Report)
+        confidence = fmean(blocks[-1].logprobs) if blocks and blocks[-1].logprobs else 0.0
+        return len(action.values), confidence, self._draw(turn)

@@ -1,0 +1,154 @@
+"""Make one task: draw the answer, write its records, and plant them in the shards."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from critswarm.config.scenario import Scenario
+from critswarm.config.schema import TaskConfig
+from critswarm.errors import UserError
+from critswarm.seeds import Key, generator, pick
+from critswarm.task import lexicon, records
+from critswarm.task.corpus import Corpus
+from critswarm.task.lexicon import Split
+from critswarm.task.records import Record
+from critswarm.task.shards import Shard
+
+Kind = Literal["fragment", "decoy", "lookalike"]
+
+
+@dataclass(frozen=True)
+class Question:
+    """All that an agent is told before it reads."""
+
+    key: str
+    slots: tuple[str, ...]
+    chained: bool
+    reads: str
+    window: int
+    shard_tokens: int
+
+    @property
+    def text(self) -> str:
+        return f"Case {self.key} needs {', '.join(self.slots)}."
+
+
+@dataclass(frozen=True)
+class Planted:
+    shard: int
+    window: int
+    kind: Kind
+    record: Record
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    scenario: Scenario
+    question: Question
+    answer: Mapping[str, str]
+    shards: tuple[Shard, ...]
+    planted: tuple[Planted, ...]
+
+
+def make_task(corpus: Corpus, config: TaskConfig, scenario: Scenario, split: Split, key: Key) -> Task:
+    # Separate streams keep the question and its answer the same whatever the corpus and the swarm's size.
+    rng = generator(*key, "records")
+    answer = {slot: lexicon.draw(slot, split, rng) for slot in lexicon.SLOTS[: scenario.slots]}
+    fragments = _fragments(answer, config.linkage == "chain", split, rng)
+    decoys = [
+        Record(fragments[0].key, {**answer, slot: lexicon.draw_unlike(slot, value, split, rng)}, False)
+        for slot, value in answer.items()
+        for _ in range(scenario.decoys)
+    ]
+    lookalikes = [_lookalike(fragments, i % 2 == 0, split, rng) for i in range(config.lookalikes)]
+
+    rng = generator(*key, "placement")
+    shards = _cut(corpus, scenario, rng)
+    kinds: list[Kind] = ["fragment"] * len(fragments)
+    kinds += ["decoy"] * len(decoys)
+    kinds += ["lookalike"] * len(lookalikes)
+    holders = _holders(scenario, rng) + rng.integers(scenario.agents, size=len(lookalikes)).tolist()
+    planted = tuple(
+        _plant(shards, holder, kind, record, config.depth, rng)
+        for holder, kind, record in zip(holders, kinds, fragments + decoys + lookalikes, strict=True)
+    )
+    question = Question(
+        fragments[0].key,
+        tuple(answer),
+        config.linkage == "chain",
+        config.reads,
+        corpus.window,
+        shards[-1].length,
+    )
+    return Task(scenario, question, answer, shards, planted)
+
+
+def _fragments(
+    answer: Mapping[str, str], chained: bool, split: Split, rng: np.random.Generator
+) -> list[Record]:
+    keys = [lexicon.draw("key", split, rng)]
+    while len(keys) < len(answer):
+        keys.append(lexicon.draw("key", split, rng, avoid=keys) if chained else keys[0])
+    links = [*keys[1:], None] if chained else [None] * len(keys)
+    return [
+        Record(key, {slot: value}, True, link)
+        for (slot, value), key, link in zip(answer.items(), keys, links, strict=True)
+    ]
+
+
+def _lookalike(fragments: list[Record], near: bool, split: Split, rng: np.random.Generator) -> Record:
+    model, true_keys = pick(rng, fragments), {fragment.key for fragment in fragments}
+    return Record(
+        lexicon.draw_similar_key(model.key, near, split, rng, avoid=true_keys),
+        {slot: lexicon.draw_unlike(slot, value, split, rng) for slot, value in model.values.items()},
+        True,
+        lexicon.draw("key", split, rng, avoid=true_keys) if model.next_key else None,
+    )
+
+
+def _cut(corpus: Corpus, scenario: Scenario, rng: np.random.Generator) -> tuple[Shard, ...]:
+    base, longer = divmod(scenario.corpus_tokens, scenario.agents)
+    lengths = [base + (agent < longer) for agent in range(scenario.agents)]
+    ends = np.cumsum([-(-length // corpus.window) for length in lengths])
+    parts = np.split(corpus.arrange(int(ends[-1]), rng), ends[:-1])
+    return tuple(Shard(corpus, part, length) for part, length in zip(parts, lengths, strict=True))
+
+
+def _holders(scenario: Scenario, rng: np.random.Generator) -> list[int]:
+    """The shard of each fragment, then of each decoy, such that no shard gives away the whole answer."""
+    n, k = scenario.agents, scenario.slots
+    if n == 1:
+        return [0] * (k * (1 + scenario.decoys))
+    order = rng.permutation(n).tolist()
+    holders = [order[slot % n] for slot in range(k)]
+    # A decoy gives away every slot but its wrong one, so a shard takes decoys of one slot only, and never
+    # the slot of its own fragment. Reserving a finder's shard for each slot means there is always room.
+    takes = {holders[(slot + 1) % k]: slot for slot in range(k)}
+    for slot in range(k):
+        for _ in range(scenario.decoys):
+            holders.append(pick(rng, [shard for shard in range(n) if takes.get(shard, slot) == slot]))
+            takes[holders[-1]] = slot
+    return holders
+
+
+def _plant(
+    shards: tuple[Shard, ...],
+    holder: int,
+    kind: Kind,
+    record: Record,
+    depth: tuple[float, float],
+    rng: np.random.Generator,
+) -> Planted:
+    shard = shards[holder]
+    size, text = shard.corpus.window, records.write(record, rng)
+    tokens = shard.corpus.tokenizer.encode(" " + text)
+    if len(tokens) > size:
+        raise UserError(f"task.window = {size} cannot hold a record of {len(tokens)} tokens: {text}")
+    windows = shards[-1].length // size
+    while (index := int(rng.integers(int(windows * depth[0]), int(windows * depth[1])))) in shard.planted:
+        pass
+    shard.plant(index, tokens, int(rng.integers(size - len(tokens) + 1)))
+    return Planted(holder, index, kind, record, text)

@@ -1,0 +1,27 @@
+"""What the task and the swarm need from a tokenizer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+Tokens = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class ChatFrame:
+    """The tokens that a chat template puts around its messages."""
+
+    start: Tokens
+    to_agent: Tokens
+    to_user: Tokens
+
+
+class Tokenizer(Protocol):
+    frame: ChatFrame
+    line_ends: frozenset[int]
+    """The tokens that end a block: those that hold a newline, and the special ones."""
+
+    def encode(self, text: str) -> Tokens:
+        """Text stays text: the spelling of a special token never becomes that token."""
+
+    def decode(self, tokens: Sequence[int]) -> str: ...

@@ -1,0 +1,79 @@
+"""Scripted episodes as supervised examples of the protocol."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from critswarm.backends.protocols import GateTarget, TextTarget, Trajectory
+from critswarm.seeds import Key, generator, pick
+from critswarm.swarm.driver import play
+from critswarm.swarm.episode import Episode, Rules
+from critswarm.swarm.gate import SHUT, Gate
+from critswarm.swarm.model_policy import Demonstrator
+from critswarm.swarm.scripted import teacher
+from critswarm.swarm.transcript import Transcript
+from critswarm.swarm.turns import BlockKind, Turn, View
+from critswarm.task.generate import Task
+from critswarm.train.trajectories import place
+
+GATE_WEIGHT = 4.0
+"""A gate counts as this many text tokens."""
+_BIASES = (-1.0, 1.0, 2.0, 3.0, 3.0, 5.0)
+"""Gates open more often than their label says, so that messages and busy inboxes are practised too."""
+_EMPTY_TURN_SHARE = 0.03
+_AGENTS_PER_EPISODE = 4
+
+
+class _Rehearsal(Episode):
+    """Now and then an agent wakes with nothing new, because counterfactuals ask about such turns."""
+
+    def __init__(self, task: Task, rules: Rules, key: Key) -> None:
+        super().__init__(task, rules, key)
+        self._rng = generator(*key, "empty turns")
+
+    def advance(self, turns: Sequence[Turn]) -> None:
+        super().advance(turns)
+        if not self.ending:
+            awake = {view.agent for view in self.pending}
+            asleep = (agent for agent in range(len(self.turns)) if agent not in awake)
+            woken: list[View] = [self._view(a, ()) for a in asleep if self._rng.random() < _EMPTY_TURN_SHARE]
+            self.pending = sorted(self.pending + woken, key=lambda view: view.agent)
+
+
+def demonstrate(task: Task, transcript: Transcript, relay_rate: float, key: Key) -> list[Trajectory]:
+    """A few agents of one scripted episode, the reporter among them."""
+    rng = generator(*key, "demonstration")
+    agents = task.scenario.agents
+    gate = Gate(bias=pick(rng, _BIASES)) if agents > 1 else SHUT
+    episode = _Rehearsal(task, Rules(gate, max_steps=16), key)
+    play([episode], Demonstrator(teacher(relay_rate), transcript))
+    # Most agents find nothing. Those with a record have the most to teach.
+    interest = rng.exponential(size=agents)
+    for holder in {planted.shard for planted in task.planted}:
+        interest[holder] *= 3
+    if episode.reporter:
+        interest[episode.reporter.view.agent] = interest.max() + 1
+    trajectories: list[Trajectory] = []
+    for agent in (-interest).argsort()[:_AGENTS_PER_EPISODE]:
+        turns = episode.turns[agent]
+        for turn, (index, at) in zip(turns, place(turns, transcript, trajectories), strict=True):
+            for block in turn.reply.blocks:
+                if block.kind is not BlockKind.GATE:
+                    length = block.end - block.start
+                    trajectories[index].texts.append(TextTarget(at + block.start, at + block.end, length))
+                elif turn.logit is not None:
+                    opened = turn.reply.message is not None
+                    trajectories[index].gates.append(GateTarget(at, turn.logit, opened, GATE_WEIGHT))
+    return trajectories
+
+
+def normalised(trajectories: Sequence[Trajectory]) -> list[Trajectory]:
+    """The same examples with weights that sum to 1."""
+    total = sum(sum(x.weight for x in t.texts) + sum(x.weight for x in t.gates) for t in trajectories)
+    return [
+        Trajectory(
+            trajectory.tokens,
+            [replace(text, weight=text.weight / total) for text in trajectory.texts],
+            [replace(gate, weight=gate.weight / total) for gate in trajectory.gates],
+        )
+        for trajectory in trajectories
+    ]
