@@ -4,9 +4,11 @@ import sys
 
 import typer
 
+from critswarm.cli.analyze import analyze
 from critswarm.cli.calibrate import calibrate
 from critswarm.cli.console import err
 from critswarm.cli.fit import fit
+from critswarm.cli.simulate import simulate
 from critswarm.errors import UserError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -18,6 +20,8 @@ def _root() -> None:
 
 
 app.command()(fit)
+app.command()(analyze)
+app.command()(simulate)
 app.command()(calibrate)
 
 

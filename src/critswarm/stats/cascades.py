@@ -1,5 +1,6 @@
 """Cut a trace into cascades: the weakly connected components of its causal graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -23,6 +24,11 @@ class Cascades:
 
     def __len__(self) -> int:
         return len(self.size)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        names = [field.name for field in fields(cls)]
+        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
     def where(self, keep: Flags | Ints) -> Self:
         return type(self)(**{field.name: getattr(self, field.name)[keep] for field in fields(self)})

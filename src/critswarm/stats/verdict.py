@@ -57,6 +57,8 @@ def judge(branching: Branching) -> tuple[str, str]:
     objections = {"subcritical": _against_sub, "critical": _against_critical, "supercritical": _against_super}
     if objection := objections[m_says](branching):
         return "inconclusive", f"{evidence} That looks {m_says}, but cannot be trusted. {objection}"
+    if m_says == "critical" and not m.low <= _CRITICAL_M <= m.high:
+        evidence += " The interval of m excludes 1, so this may be near the critical point and not on it."
     return m_says, evidence
 
 

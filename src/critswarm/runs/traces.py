@@ -1,0 +1,72 @@
+"""Read and write traces: JSON Lines, one broadcast per line. docs/traces.md describes the format."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from critswarm.errors import UserError
+from critswarm.stats.trace import Trace
+from critswarm.stats.trace_lines import TRACE_VERSION
+from critswarm.textfile import read_text
+
+# JSON allows these raw inside a string, but many readers of lines split at them.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def read_trace(path: Path) -> Trace:
+    """The trace in a file, or a refusal that names the line at fault."""
+    try:
+        # With their texts, a million broadcasts are too many to hold, so the usual encoding is streamed.
+        with path.open(encoding="utf-8-sig") as lines:
+            return _parse(path, lines)
+    except UnicodeDecodeError:
+        return _parse(path, read_text(path).split("\n"))
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from error
+
+
+def write_trace(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
+    """Write each record with all its keys and the format version. The file appears whole or not at all."""
+    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
+    try:
+        if path.exists() and not path.is_file():
+            raise UserError(f"cannot write {path}: it is not a plain file")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Model output can hold a lone surrogate. Its backslash form is also its JSON escape.
+        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+            for record in records:
+                line = json.dumps({**record, "version": TRACE_VERSION}, ensure_ascii=False, allow_nan=False)
+                file.write(line.translate(_LINE_BREAKS) + "\n")
+        partial.replace(path)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def _parse(path: Path, lines: Iterable[str]) -> Trace:
+    try:
+        return Trace.from_lines(_records(lines))
+    except UserError as error:
+        raise UserError(f"{path}, {error}") from None
+
+
+def _records(lines: Iterable[str]) -> Iterator[tuple[int, object]]:
+    for number, line in enumerate(lines, 1):
+        # Joining files that each start with a byte-order mark leaves marks inside.
+        if not (text := line.lstrip("\ufeff").rstrip()):
+            continue
+        try:
+            record = json.loads(text)
+        except json.JSONDecodeError as error:
+            raise UserError(
+                f"line {number}: broken JSON ({error.msg.removesuffix(' at')} at column {error.colno}); "
+                "a trace has one whole JSON object on each line"
+            ) from None
+        except (ValueError, RecursionError):
+            raise UserError(f"line {number}: a number is too long, or the nesting too deep") from None
+        yield number, record

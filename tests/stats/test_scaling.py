@@ -1,0 +1,139 @@
+"""The classic measurements on cascades drawn from known laws."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from critswarm.errors import UserError
+from critswarm.stats.cascades import Cascades
+from critswarm.stats.collapse import collapse
+from critswarm.stats.criteria import (
+    Criterion,
+    benefit,
+    outcome,
+    productive_collapse,
+    productive_slope,
+    scaling_criteria,
+)
+from critswarm.stats.scaling import Scaling
+from critswarm.stats.trace import Trace
+
+
+def ideal(weights, count):
+    """Sizes from 1 up, each as often as its weight says: a sample with no noise."""
+    return np.repeat(np.arange(1, len(weights) + 1), np.round(count * weights / weights.sum()).astype(int))
+
+
+def cascades_of(size, agents=256, duration=None):
+    yes = np.ones(len(size), dtype=bool)
+    duration = size if duration is None else duration
+    return Cascades(np.arange(len(size)), np.full(len(size), agents), size, duration, yes, ~yes)
+
+
+def chains(sizes_by_agents, leaf=True):
+    size = np.concatenate(list(sizes_by_agents.values()))
+    agents = np.repeat(list(sizes_by_agents), [len(sizes) for sizes in sizes_by_agents.values()])
+    episode = np.repeat(np.arange(len(size)), size)
+    step = np.arange(len(episode)) - (np.cumsum(size) - size)[episode]
+    child, no = np.flatnonzero(step), np.zeros(len(step), dtype=bool)
+    return Trace(agents, 0 * agents, episode, step, step, no | leaf, no, child - 1, child)
+
+
+def scaling_law(agents, cutoff_exponent):
+    s = np.arange(1, 5000)
+    return ideal(s**-1.5 * np.exp(-s / (3 * agents**cutoff_exponent)), 200_000)
+
+
+@pytest.mark.parametrize("cutoff_exponent", [0.5, 2 / 3])
+def test_the_collapse_finds_the_cutoff_exponent(cutoff_exponent):
+    parts = [cascades_of(scaling_law(agents, cutoff_exponent), agents) for agents in (32, 128, 512)]
+    result = collapse(Cascades.join(parts), 1.5)
+    assert result.cutoff_exponent == pytest.approx(cutoff_exponent, abs=0.08)
+    assert result.residual < 0.01 < result.unscaled_residual
+
+
+def test_sizes_that_ignore_n_collapse_trivially_and_the_sentence_says_so():
+    sizes = ideal(np.arange(1, 30) ** -1.5, 500)
+    criterion = productive_collapse(chains({32: sizes, 64: sizes}))
+    assert criterion.met and criterion.value == 0 and "no scaling by N" in criterion.sentence
+
+
+def test_curves_of_different_shape_do_not_collapse():
+    s = np.arange(1, 33)
+    assert productive_collapse(chains({32: ideal(s**-2.5, 5000), 64: ideal(s**1.0, 5000)})).met is False
+
+
+def test_censoring_biases_neither_the_curves_nor_the_fit():
+    size = ideal(np.arange(1, 201) ** -1.5, 20_000)
+    limit = np.where(np.arange(len(size)) % 3 == 0, 10**6, 8)
+    whole = cascades_of(size, 32)
+    cut = replace(cascades_of(np.minimum(size, limit), 64), censored=size >= limit)
+    first, second = collapse(Cascades.join([whole, cut]), 1.5).curves
+    assert second.log_probability == pytest.approx(first.log_probability, abs=0.03)
+    assert Scaling(cut).size.exponent == pytest.approx(1.5, abs=0.04)
+
+
+def test_mean_field_exponents_satisfy_the_relation():
+    rng = np.random.default_rng(0)
+    # If T has density T^-2 and s = T², then s has density s^-3/2.
+    time = 1 / rng.uniform(1 / 300, 1 / 10, 20_000)
+    scaling = Scaling(cascades_of(np.rint(time**2).astype(int), duration=np.rint(time).astype(int)))
+    assert scaling.size.exponent == pytest.approx(1.5, abs=0.05)
+    assert scaling.duration.exponent == pytest.approx(2, abs=0.1)
+    assert scaling.relation.slope == pytest.approx(2, abs=0.02)
+    assert scaling_criteria(scaling)["scaling_relation"].met is True
+
+
+def test_the_fit_uses_the_largest_swarm_that_has_enough_cascades():
+    sizes = ideal(np.arange(1, 30) ** -1.5, 500)
+    parts = [cascades_of(sizes, 32), cascades_of(sizes[::2], 64), cascades_of(sizes[::20], 128)]
+    assert Scaling(Cascades.join(parts)).agents == 64
+
+
+def test_phase_two_needs_slope_range_and_p_value():
+    s = np.arange(1, 41)
+    good = chains({64: ideal(s**-2.0, 4000)})
+    met = productive_slope(good, bootstrap=20)
+    assert met.met is True and met.value == pytest.approx(-2, abs=0.05)
+    assert productive_slope(good, bootstrap=0).met is None
+    assert productive_slope(chains({64: ideal(s**-0.5, 4000)})).met is False
+    assert productive_slope(chains({64: ideal(s[:8] ** -2.0, 4000)})).met is False
+    jagged = productive_slope(chains({64: ideal(s**-2.0 * (s % 3 == 1), 8000)}), bootstrap=20)
+    assert jagged.met is False
+
+
+@pytest.mark.parametrize("check", [productive_slope, productive_collapse])
+def test_too_little_data_gives_a_sentence_and_no_number(check):
+    sizes = ideal(np.arange(1, 30) ** -1.5, 500)
+    for trace in (Trace.from_records([]), chains({64: sizes}, leaf=False), chains({64: sizes[::20]})):
+        criterion = check(trace)
+        assert (criterion.met, criterion.value) == (None, None) and "needs 50" in criterion.sentence
+
+
+@pytest.mark.parametrize(
+    ("efficiency", "met"),
+    [((0.35, 0.28), True), ((0.34, 0.28), False), ((0.1, 0), True), ((0, 0), False), (None, None)],
+)
+def test_benefit(efficiency, met):
+    assert benefit(efficiency).met is met
+
+
+def test_benefit_refuses_nan():
+    with pytest.raises(UserError, match="finite"):
+        benefit((float("nan"), 0.1))
+
+
+@pytest.mark.parametrize(
+    ("states", "name"),
+    [
+        ((True, True, True, True), "success"),
+        ((True, False, False, False), "coordination without criticality"),
+        ((False, True, True, True), "criticality without benefit"),
+        ((False, False, False, False), "failure"),
+        ((True, False, None, True), "1, 4 met; 2 not met; 3 not measured"),
+        ((None, None, None, None), "1, 2, 3, 4 not measured"),
+    ],
+)
+def test_outcomes(states, name):
+    assert outcome([Criterion(met, None, "") for met in states]) == name
