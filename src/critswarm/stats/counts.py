@@ -28,6 +28,7 @@ _SPELLINGS = {
     for mark, (point, group) in _MARKS.items()
 }
 _PLAIN = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2212": "-", "\ufeff": None})
+_COMMENT = re.compile(r"^ *(?:#(?: .*)?|```\w*)$", re.MULTILINE)
 _NAN = re.compile(r"[+-]?nan|#?n/?a|null|none|#[a-z/0]+[!?]", re.IGNORECASE)
 _INFINITE = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
 
@@ -57,6 +58,7 @@ def read_counts(path: Path, *, column: str | None = None, decimal: DecimalMark |
 
 
 def _read(text: str, column: str | None, decimal: DecimalMark | None) -> Counts:
+    text, comments = _COMMENT.subn("", text)
     rows = _split(text, one_column=decimal is not None and column is None)
     if not any(_is_value(cell) for row in rows for cell in row.cells):
         raise UserError("no counts found: give one whole number per line, or a table with a column of them")
@@ -72,6 +74,8 @@ def _read(text: str, column: str | None, decimal: DecimalMark | None) -> Counts:
     values = _numbers([(row.line, row.cell(index)) for row in body], decimal)
 
     notes = [f"Read column {index + 1} of {width}."] if width > 1 else []
+    if comments:
+        notes.append(f"Comment lines passed over: {comments}.")
     if above:
         shown = ", ".join(f"line {row.line} ({_quote(' '.join(row.cells).strip())})" for row in above[-3:])
         notes.append(f"Taken as a title or header: {shown}{' and those above' * (len(above) > 3)}.")
@@ -84,7 +88,7 @@ def _read(text: str, column: str | None, decimal: DecimalMark | None) -> Counts:
 
 def _split(text: str, one_column: bool) -> list[_Row]:
     """The rows that hold something, cut at the separator that most of them have."""
-    lines = ["" if re.match(r"\s*#(\s|$)", line) else line for line in text.split("\n")]
+    lines = text.split("\n")
     for number, line in enumerate(lines, 1):
         if len(line) > _LONGEST_LINE:
             raise UserError(f"line {number} is over {_LONGEST_LINE:,} characters: give one count per line")
@@ -110,8 +114,9 @@ def _split(text: str, one_column: bool) -> list[_Row]:
             if any(cells):
                 rows.append(_Row(number, cells))
             # A stray quote swallows the rows up to the next one, and their counts with them.
-            if any(_is_value(part.rsplit(separator)[-1]) for c in cells for part in c.split("\n")[:-1]):
-                raise UserError(f"line {number} opens a quote that it does not close")
+            spanning = separator.join(cell for cell in cells if "\n" in cell)
+            if spanning and any(map(_is_value, spanning.replace("\n", separator).split(separator))):
+                raise UserError(f"line {number} opens a quote that runs over lines with numbers on them")
             number = reader.line_num + 1
     except csv.Error as error:
         raise UserError(f"line {number} is not valid CSV: {error}") from error
@@ -136,7 +141,12 @@ def _locate(rows: list[_Row], width: int, column: str | None) -> tuple[int, int]
             if found and len(row.cells) >= width:
                 return found[0], position + 1
         raise UserError(f"no full header row names a column {column!r}; --column also takes a number from 1")
-    return index, _first_value(rows, index)
+    start = _first_value(rows, index)
+    # Under a header, an empty cell or "about 3" is a faulty count, not a second header.
+    header = next((i for i, row in enumerate(rows) if row.cell(index)), start)
+    while start - 1 > header and re.search(r"^$|\b\d", rows[start - 1].cell(index)):
+        start -= 1
+    return index, start
 
 
 def _only_numeric_column(rows: list[_Row], width: int) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from critswarm.stats.powerlaw.law import Floats, log_ratio, log_sum
+from critswarm.stats.powerlaw.result import TooLittleData
 from critswarm.stats.powerlaw.sample import Sample, suffix_sums
 
 _STEP = 1e-4
@@ -29,6 +30,12 @@ class Likelihood:
         # Summing over the gaps between values keeps every term positive, so nothing cancels.
         gaps = np.append(log_ratio(values[1:], values[:-1]) * suffix_sums(counts)[1:], 0)
         self._mean_log = suffix_sums(gaps)[starts] / self.size + log_ratio(values[starts], xmins)
+        # Here the exponent would be below about -10^5, where rounding drowns the likelihood's slope.
+        if (self._mean_log > (1 - 1e-6) * log_ratio(sample.xmax, xmins)).any():
+            raise TooLittleData(
+                "the values crowd against xmax: a fit needs them to spread over "
+                "at least a millionth of the range from xmin to xmax, in logarithms"
+            )
         bounds = values[weights > 0]
         self._bounds = bounds[:, None, None]
         self._shares = (weights[weights > 0][:, None] * (bounds[:, None] >= xmins) / self.size)[:, None]
