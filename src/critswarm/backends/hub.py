@@ -36,7 +36,9 @@ def loading(setting: str, name: str) -> Iterator[None]:
 
 def load_tokenizer(name: str) -> "ChatTokenizer":
     with loading("model.name", name):
-        return ChatTokenizer(transformers.AutoTokenizer.from_pretrained(locate(name), trust_remote_code=False))
+        return ChatTokenizer(
+            transformers.AutoTokenizer.from_pretrained(locate(name), trust_remote_code=False)
+        )
 
 
 class ChatTokenizer:
@@ -51,7 +53,9 @@ class ChatTokenizer:
         ids = sorted(self._text.get_vocab().values())
         pieces = self._text.decode_batch([[token] for token in ids])
         special = {token for token, added in self._text.get_added_tokens_decoder().items() if added.special}
-        self.line_ends = frozenset(special | {t for t, piece in zip(ids, pieces, strict=True) if "\n" in piece})
+        self.line_ends = frozenset(
+            special | {t for t, piece in zip(ids, pieces, strict=True) if "\n" in piece}
+        )
 
     def encode(self, text: str) -> Tokens:
         return tuple(self._text.encode(text, add_special_tokens=False).ids)

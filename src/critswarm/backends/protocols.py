@@ -91,6 +91,9 @@ class Batch:
 
 
 class Learner(Protocol):
+    def describe(self) -> Mapping[str, str]:
+        """What the run's record should say about this back end."""
+
     def imitate(
         self, trajectories: Sequence[Trajectory], speak: int, learning_rate: float
     ) -> Mapping[str, float]:
@@ -101,6 +104,9 @@ class Learner(Protocol):
 
     def step(self, batch: Batch) -> Mapping[str, float | None]:
         """Update on one batch of experience."""
+
+    def information(self, batch: Batch) -> list[float]:
+        """The critic's estimate Î for each edge of the batch. Nothing is trained."""
 
     def sampler(self, reference: bool = False) -> Sampler:
         """A sampler with the current weights, or the warm start's. It is valid until the next call."""

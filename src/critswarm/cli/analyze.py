@@ -1,12 +1,12 @@
 """`critswarm analyze`: the fits, the four classic criteria and the calibrated verdict."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from critswarm.cli.console import JsonFlag, err, out, print_json
+from critswarm.cli.console import JsonFlag, err, estimate, out, print_json, table
 from critswarm.errors import UserError
 
 _Result = Mapping[str, Any]
@@ -14,7 +14,7 @@ _STATES = {True: "met", False: "not met", None: "not measured"}
 
 
 def analyze(
-    path: Annotated[Path, typer.Argument(metavar="TRACE", help="JSON Lines, one broadcast per line.")],
+    path: Annotated[Path, typer.Argument(metavar="RUN|TRACE", help="A run folder, or a trace file.")],
     bootstrap: Annotated[
         int, typer.Option(min=0, help="Samples for each fit's p-value; 0 skips them and the fits' intervals.")
     ] = 100,
@@ -22,25 +22,44 @@ def analyze(
     seed: Annotated[int, typer.Option(min=0)] = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Say whether the cascades in a trace are subcritical, critical or supercritical."""
-    from critswarm.runs.traces import read_trace
-    from critswarm.stats import analysis
-
+    """Say whether the cascades of a run or a trace are subcritical, critical or supercritical."""
     with err.status("Analysing"):
-        trace = read_trace(path)
-        if not len(trace):
-            raise UserError(f"{path} is empty: a trace needs one line for each broadcast")
-        result = analysis.analyze(trace, bootstrap=bootstrap, seed=seed, references=references)
+        result = (_of_run if path.is_dir() else _of_trace)(path, bootstrap, seed, references)
     if as_json:
         print_json(result)
     else:
         show_analysis(result)
 
 
+def _of_trace(path: Path, bootstrap: int, seed: int, references: bool) -> _Result:
+    from critswarm.runs.traces import read_trace
+    from critswarm.stats import analysis
+
+    trace = read_trace(path)
+    if not len(trace):
+        raise UserError(f"{path} is empty: a trace needs one line for each broadcast")
+    return analysis.analyze(trace, bootstrap=bootstrap, seed=seed, references=references)
+
+
+def _of_run(path: Path, bootstrap: int, seed: int, references: bool) -> _Result:
+    from critswarm.runs.analysis import analyze_run
+    from critswarm.runs.folder import RunFolder
+
+    run = RunFolder.open(path)
+    if run.info["status"] == "running":
+        raise UserError(
+            f"{path} has not finished. Each phase that has ended left a trace in {path / 'traces'}"
+        )
+    policies = run.read("summary.json")["policies"]
+    return analyze_run(run, policies, bootstrap=bootstrap, seed=seed, references=references)
+
+
 def show_analysis(result: _Result) -> None:
     """Print what `critswarm.stats.analysis.analyze` returns."""
     source = "probes" if result["verdict_from"] == "probes" else "all cascades"
     sections = [_verdict(f"Calibrated verdict, from {source}", result)]
+    if result.get("all_fragments"):
+        sections.append(_verdict("The same measure on probes with all fragments", result["all_fragments"]))
     if result["task_episodes"]:
         sections.append(_verdict("The same measure on task episodes", result["task_episodes"]))
     sections += [_criteria(result), _fits(result["scaling"])]
@@ -52,16 +71,16 @@ def _verdict(title: str, result: _Result) -> Iterator[str]:
     yield f"  {result['reason']}"
     yield from (f"  {caution}" for caution in result["cautions"] if caution not in result["reason"])
     rows = [
-        ["branching ratio m", _estimate(result["branching_ratio"])],
-        ["growth exponent D", _estimate(result["growth_exponent"])],
+        ["branching ratio m", estimate(result["branching_ratio"])],
+        ["growth exponent D", estimate(result["growth_exponent"])],
     ]
-    yield from _table(rows)
+    yield from table(rows)
     if result["by_size"]:
         rows = [["N", "episodes", "cascades", "censored", "⟨s²⟩/⟨s⟩"]]
         for size in result["by_size"]:
             counts = [f"{size[key]:,}" for key in ("agents", "episodes", "cascades")]
-            rows.append([*counts, f"{size['censored_share']:.1%}", _estimate(size["moment_ratio"])])
-        yield from _table(rows)
+            rows.append([*counts, f"{size['censored_share']:.1%}", estimate(size["moment_ratio"])])
+        yield from table(rows)
 
 
 def _criteria(result: _Result) -> Iterator[str]:
@@ -85,7 +104,7 @@ def _fits(scaling: _Result) -> Iterator[str]:
     yield "Fits"
     productive, everything = _column(scaling["productive"]), _column(scaling["all"])
     rows = [[name, productive[name], everything[name]] for name in productive]
-    yield from _table([["", "productive cascades", "all cascades"], *rows])
+    yield from table([["", "productive cascades", "all cascades"], *rows])
     for kind, measured in scaling.items():
         notes = [f"not measured: {why}." for why in measured["missing"].values()]
         notes += [f"{name} fit: {note}" for name in ("size", "duration") for note in _notes(measured[name])]
@@ -107,7 +126,7 @@ def _column(scaling: _Result) -> dict[str, str]:
     for name, symbol in (("size", "τ_s"), ("duration", "α")):
         fit = scaling[name]
         column |= {
-            f"{name} exponent {symbol}": _estimate(fit, "exponent") if fit else "–",
+            f"{name} exponent {symbol}": estimate(fit, "exponent") if fit else "–",
             f"{name} range": cell(name, "{xmin} to {xmax}, {decades:.2f} decades"),
             f"{name} values in range": cell(name, "{n_tail:,}"),
             f"{name} p-value": _p_value(fit),
@@ -126,16 +145,3 @@ def _p_value(fit: _Result | None) -> str:
     if fit is None or fit["p_value"] is None:
         return "–"
     return f"{fit['p_value']:.2g}" if fit["p_value"] else f"below {1 / fit['bootstrap']:.2g}"
-
-
-def _estimate(estimate: _Result | None, key: str = "value") -> str:
-    if estimate is None:
-        return "not measured"
-    interval = "" if estimate["low"] is None else f" [{estimate['low']:z.2f}, {estimate['high']:z.2f}]"
-    return f"{estimate[key]:z.2f}{interval}"
-
-
-def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  " + "   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()

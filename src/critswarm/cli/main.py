@@ -5,10 +5,15 @@ import sys
 import typer
 
 from critswarm.cli.analyze import analyze
+from critswarm.cli.build_nano import build_nano
 from critswarm.cli.calibrate import calibrate
 from critswarm.cli.console import err
+from critswarm.cli.evaluate import evaluate
 from critswarm.cli.fit import fit
 from critswarm.cli.simulate import simulate
+from critswarm.cli.sweep import sweep
+from critswarm.cli.task import task
+from critswarm.cli.train import train
 from critswarm.errors import UserError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -19,10 +24,15 @@ def _root() -> None:
     """Train a leaderless swarm of language-model agents and measure whether it is critical."""
 
 
+app.command()(train)
+app.command("eval")(evaluate)
+app.command()(task)
+app.command()(sweep)
 app.command()(fit)
 app.command()(analyze)
 app.command()(simulate)
 app.command()(calibrate)
+app.command()(build_nano)
 
 
 def main() -> None:

@@ -18,6 +18,9 @@ def check(config: Config) -> None:
         raise UserError("warm_start.relay_rate has no effect while warm_start.steps is 0: set both")
     for scenario in scenarios(config):
         check_scenario(config, scenario, "swarm.agents")
+    if config.eval.size_tasks or config.eval.probes:
+        for scenario in scenarios(config, config.eval.sizes):
+            check_scenario(config, scenario, "eval.sizes")
     for phase, source in ((0, "phase 0's agents"), (3, "train.mixed_agents")):
         if config.train.phase_steps[phase]:
             for scenario in phase_scenarios(config, phase):

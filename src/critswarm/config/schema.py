@@ -118,6 +118,8 @@ class TrainConfig(_Section):
     max_grad_norm: Positive
     check_every: Size
     check_tasks: Size
+    diagnose_every: Size
+    diagnose_episodes: Count
     checkpoint_every: Size
     keep_checkpoints: Size
 
@@ -125,6 +127,12 @@ class TrainConfig(_Section):
 class EvalConfig(_Section):
     tasks: Size
     seed: Count
+    sizes: Choices[Annotated[int, Field(ge=2)]]
+    size_tasks: Count
+    probes: Count
+    probe_turns: Size
+    probe_steps: Size
+    bootstrap: Count
 
 
 class Config(_Section):

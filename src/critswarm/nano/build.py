@@ -1,6 +1,5 @@
 """Train the nano model from scratch on demonstrations. The result is its own warm start."""
 
-from collections.abc import Callable, Mapping
 from itertools import count
 from pathlib import Path
 
@@ -16,17 +15,19 @@ from critswarm.backends.protocols import Trajectory
 from critswarm.config.load import load_config
 from critswarm.nano import vocabulary
 from critswarm.nano.curriculum import Curriculum
+from critswarm.progress import Progress
 from critswarm.task.source import load_source
-from critswarm.train.demonstrations import normalised
+from critswarm.train.demonstrations import describe_losses, normalised
 
 _BATCH_TOKENS = 3000
 
 
-def build_nano(out: Path, steps: int, seed: int, on_step: Callable[[Mapping[str, float]], None]) -> None:
+def build_nano(out: Path, steps: int, seed: int, progress: Progress) -> None:
     prose = load_source("").text
     tokenizer = vocabulary.train_tokenizer(prose)
     curriculum = Curriculum(ChatTokenizer(tokenizer), prose, len(tokenizer))
     config = load_config().model
+    torch.set_num_threads(config.threads)
     device = choose_device(config)
     model = _untrained(len(tokenizer), seed).to(device)
     network = Network(model, choose_dtype(config, device), shares_prefixes=True)
@@ -39,22 +40,27 @@ def build_nano(out: Path, steps: int, seed: int, on_step: Callable[[Mapping[str,
         torch.optim.AdamW(rest, lr=3e-3, betas=(0.9, 0.98), weight_decay=0.0),
     )
     schedules = [
-        torch.optim.lr_scheduler.LambdaLR(o, lambda step: min((step + 1) / 30, 1, (steps - step) / (0.7 * steps)))
+        torch.optim.lr_scheduler.LambdaLR(
+            o, lambda step: min((step + 1) / 30, 1, (steps - step) / (0.7 * steps))
+        )
         for o in optimisers
     ]
+    progress.stage("Building", steps)
     for step in range(steps):
         examples: list[Trajectory] = []
         for episode in count():
             examples += curriculum.examples((seed, "nano", step, episode), step / steps)
             if sum(len(example.tokens) for example in examples) >= _BATCH_TOKENS:
                 break
-        losses = imitation_backward(network, normalised(examples), curriculum.transcript.speak, 2 * _BATCH_TOKENS)
+        losses = imitation_backward(
+            network, normalised(examples), curriculum.transcript.speak, 2 * _BATCH_TOKENS
+        )
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         for optimiser, schedule in zip(optimisers, schedules, strict=True):
             optimiser.step()
             optimiser.zero_grad()
             schedule.step()
-        on_step(losses)
+        progress.advance(1, describe_losses(losses))
     model.to(torch.bfloat16).save_pretrained(out)
     tokenizer.save_pretrained(out)
 

@@ -1,14 +1,15 @@
 """The demonstrations that the nano model is trained on: every kind of task that a config can ask for."""
 
-from critswarm.backends.protocols import Trajectory
+from critswarm.backends.protocols import GateTarget, Trajectory
 from critswarm.config.checks import NANO_RELAY_RATE
 from critswarm.config.load import load_config
 from critswarm.config.scenario import Scenario
 from critswarm.seeds import Key, generator, pick
 from critswarm.swarm.transcript import Transcript
+from critswarm.task import lexicon
 from critswarm.task.corpus import Corpus
 from critswarm.task.generate import make_task
-from critswarm.tokens import Tokenizer
+from critswarm.tokens import Tokenizer, Tokens
 from critswarm.train.demonstrations import demonstrate
 
 _WINDOW, _WIDE_WINDOW = 24, 30
@@ -19,6 +20,11 @@ class Curriculum:
         self._config = load_config()
         self.transcript = Transcript(tokenizer, self._config)
         self._thinking = Transcript(tokenizer, load_config(["swarm.thinking=true", "model.context=512"]))
+        self._passage, self._newline = tokenizer.encode("text:\n")
+        self._key_parts = [
+            {tokenizer.encode(joiner + word)[0] for word in part}
+            for joiner, part in zip(" --", lexicon.KEY_PARTS, strict=True)
+        ]
         # Random tokens stand in for the prose of corpora that the model has never seen.
         noise = tokenizer.decode(generator("noise").integers(vocabulary, size=60_000).tolist())
         self._corpora = {
@@ -53,4 +59,25 @@ class Curriculum:
         corpus = self._corpora[window][int(rng.random() < 0.15)]
         task = make_task(corpus, task_config, scenario, "train", key)
         transcript = self._thinking if not early and rng.random() < 0.1 else self.transcript
-        return demonstrate(task, transcript, NANO_RELAY_RATE, key)
+        examples = demonstrate(task, transcript, NANO_RELAY_RATE, key)
+        for example in examples:
+            example.gates += self._key_drill(example.tokens)
+        return examples
+
+    def _key_drill(self, tokens: Tokens) -> list[GateTarget]:
+        """At each part of a key in a passage, ask whether that key has come up before.
+
+        The gate alone says too little about why a record was wrong. These positions are never sampled, so
+        their "speak" logit is free to carry the answer.
+        """
+        targets, trusted, in_passage = [], set[Tokens](), False
+        for at, token in enumerate(tokens):
+            in_passage = token == self._passage or (in_passage and token != self._newline)
+            key = tokens[at : at + len(self._key_parts)]
+            if len(key) == 3 and all(part in kind for part, kind in zip(key, self._key_parts, strict=True)):
+                if not in_passage:
+                    trusted.add(key)
+                    continue
+                labels = [any(known[i] == key[i] for known in trusted) for i in range(2)] + [key in trusted]
+                targets += [GateTarget(at + i + 1, 6.0 if y else -6.0, y, 2.0) for i, y in enumerate(labels)]
+        return targets

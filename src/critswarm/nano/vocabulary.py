@@ -37,7 +37,10 @@ def train_tokenizer(prose: str) -> PreTrainedTokenizerFast:
 
 
 def _task_words() -> str:
-    templates = [*(t for group in records.FRAGMENT_TEMPLATES.values() for t in group), *records.DECOY_TEMPLATES]
+    templates = [
+        *(t for group in records.FRAGMENT_TEMPLATES.values() for t in group),
+        *records.DECOY_TEMPLATES,
+    ]
     spaced = (
         *lexicon.COLOURS,
         *lexicon.GIVEN_NAMES,

@@ -43,7 +43,7 @@ class Episode:
         self.step = 0
         self.ending: Ending | None = None
         self.reporter: Turn | None = None
-        self.pending: list[View] = [self._view(agent, ()) for agent in range(scenario.agents)]
+        self.pending: list[View] = self._opening()
         """Empty once the episode is over."""
 
     @property
@@ -70,6 +70,9 @@ class Episode:
             self._end("report", turns, first)
         else:
             self._continue(turns, first)
+
+    def _opening(self) -> list[View]:
+        return [self._view(agent, ()) for agent in range(len(self.turns))]
 
     def _continue(self, turns: Sequence[Turn], first: int) -> None:
         inboxes = self._deliver(turns, first)

@@ -69,7 +69,7 @@ class ModelPolicy:
         action = parse_action(text, question.slots, question.reads) if part == "action_text" else reply.action
         draft.add(_kind(part, action), sample.tokens, sample.logprobs)
         tokens, blocks = tuple(draft.tokens), tuple(draft.blocks)
-        return replace(reply, action=action, tokens=tokens, blocks=blocks, **{part: text})  # type: ignore[arg-type]
+        return replace(reply, action=action, tokens=tokens, blocks=blocks, **{part: text})
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from critswarm.task.corpus import Corpus
 from critswarm.task.lexicon import Split
 from critswarm.task.records import Record
 from critswarm.task.shards import Shard
+from critswarm.tokens import Tokenizer
 
 Kind = Literal["fragment", "decoy", "lookalike"]
 
@@ -86,6 +87,24 @@ def make_task(corpus: Corpus, config: TaskConfig, scenario: Scenario, split: Spl
     return Task(scenario, question, answer, shards, planted)
 
 
+def check_window(tokenizer: Tokenizer, config: TaskConfig) -> None:
+    """Refuse a window that the longest possible record would not fit, now and not in mid-run."""
+
+    def length(text: str) -> int:
+        return len(tokenizer.encode(" " + text))
+
+    key = lexicon.longest("key", length)
+    values = {slot: lexicon.longest(slot, length) for slot in lexicon.SLOTS[: max(config.slots)]}
+    link = key if config.linkage == "chain" else None
+    longest = [Record(key, {slot: value}, True, link) for slot, value in values.items()]
+    longest += [Record(key, values, False)] if max(config.decoys) else []
+    needed = max(length(text) for record in longest for text in records.wordings(record))
+    if needed > config.window:
+        raise UserError(
+            f"task.window = {config.window} is too small: a planted record may take {needed} tokens"
+        )
+
+
 def _fragments(
     answer: Mapping[str, str], chained: bool, split: Split, rng: np.random.Generator
 ) -> list[Record]:
@@ -143,10 +162,8 @@ def _plant(
     rng: np.random.Generator,
 ) -> Planted:
     shard = shards[holder]
-    size, text = shard.corpus.window, records.write(record, rng)
+    size, text = shard.corpus.window, pick(rng, records.wordings(record))
     tokens = shard.corpus.tokenizer.encode(" " + text)
-    if len(tokens) > size:
-        raise UserError(f"task.window = {size} cannot hold a record of {len(tokens)} tokens: {text}")
     windows = shards[-1].length // size
     while (index := int(rng.integers(int(windows * depth[0]), int(windows * depth[1])))) in shard.planted:
         pass

@@ -1,6 +1,6 @@
 """The words that keys and slot values are made of, and the split between training and held-out ones."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -81,16 +81,13 @@ NOUNS = dict(
 MONTHS = _words("January February March April May June July August September October November December")
 YEARS = range(1870, 1900)
 
-_VERBS, _ADJECTIVES, _NOUNS = tuple(verb.past for verb in VERBS), tuple(ADJECTIVES), tuple(NOUNS)
-_KEY_PARTS = (COLOURS, ANIMALS, NUMBERS)
-_SHORTEST_MONTH = 28
-
-_MAKERS: dict[str, Callable[[np.random.Generator], str]] = {
-    "key": lambda rng: "-".join(pick(rng, part) for part in _KEY_PARTS),
-    "name": lambda rng: f"{pick(rng, GIVEN_NAMES)} {pick(rng, SURNAMES)}",
-    "function": lambda rng: f"{pick(rng, PLACES)} {pick(rng, TRADES)}",
-    "event": lambda rng: f"{pick(rng, _VERBS)} the {pick(rng, _ADJECTIVES)} {pick(rng, _NOUNS)}",
-    "date": lambda rng: f"{rng.integers(_SHORTEST_MONTH) + 1} {pick(rng, MONTHS)} {pick(rng, YEARS)}",
+KEY_PARTS = (COLOURS, ANIMALS, NUMBERS)
+_FORMS: dict[str, tuple[str, tuple[Sequence[object], ...]]] = {
+    "key": ("{}-{}-{}", KEY_PARTS),
+    "name": ("{} {}", (GIVEN_NAMES, SURNAMES)),
+    "function": ("{} {}", (PLACES, TRADES)),
+    "event": ("{} the {} {}", ([verb.past for verb in VERBS], list(ADJECTIVES), list(NOUNS))),
+    "date": ("{} {} {}", (range(1, 29), MONTHS, YEARS)),
 }
 
 
@@ -101,8 +98,9 @@ def split_of(value: str) -> Split:
 
 def draw(kind: str, split: Split, rng: np.random.Generator, avoid: Container[str] = ()) -> str:
     """A key, or a value of the slot `kind`."""
+    form, parts = _FORMS[kind]
     while True:
-        value = _MAKERS[kind](rng)
+        value = form.format(*(pick(rng, part) for part in parts))
         if split_of(value) == split and value not in avoid:
             return value
 
@@ -123,7 +121,16 @@ def draw_similar_key(
     parts = key.split("-")
     while True:
         changed = rng.permutation(3)[: 1 if near else 2]
-        other = [pick(rng, _KEY_PARTS[i]) if i in changed else parts[i] for i in range(3)]
+        other = [pick(rng, KEY_PARTS[i]) if i in changed else parts[i] for i in range(3)]
         value = "-".join(other)
         if all(other[i] != parts[i] for i in changed) and split_of(value) == split and value not in avoid:
             return value
+
+
+def longest(kind: str, length: Callable[[str], int]) -> str:
+    """The key or value that takes the most tokens. Each part is a word, so they can be chosen one by one."""
+    form, parts = _FORMS[kind]
+    chosen = [part[0] for part in parts]
+    for i, part in enumerate(parts):
+        chosen[i] = max((length(form.format(*chosen[:i], w, *chosen[i + 1 :])), str(w)) for w in part)[1]
+    return form.format(*chosen)

@@ -5,9 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-import numpy as np
-
-from critswarm.seeds import pick
 from critswarm.task.lexicon import SLOTS
 
 KEY = re.compile(r"[A-Z][a-z]+-[A-Z][a-z]+-\d\d")
@@ -48,10 +45,10 @@ class Record:
     next_key: str | None = None
 
 
-def write(record: Record, rng: np.random.Generator) -> str:
+def wordings(record: Record) -> list[str]:
     templates = FRAGMENT_TEMPLATES[next(iter(record.values))] if record.verified else DECOY_TEMPLATES
-    text = pick(rng, templates).format(key=record.key, value=", ".join(record.values.values()))
-    return text + (LINK.format(key=record.next_key) if record.next_key else "")
+    link = LINK.format(key=record.next_key) if record.next_key else ""
+    return [t.format(key=record.key, value=", ".join(record.values.values())) + link for t in templates]
 
 
 def _pattern(template: str) -> re.Pattern[str]:

@@ -46,8 +46,8 @@ def load_source(spec: str) -> Source:
 
 def _files(path: Path) -> list[Path]:
     if path.is_dir():
-        hidden = lambda file: any(part.startswith(".") for part in file.relative_to(path).parts)  # noqa: E731
-        return sorted(file for file in path.rglob("*") if file.is_file() and not hidden(file))
+        inside = (file.relative_to(path) for file in path.rglob("*") if file.is_file())
+        return sorted(path / file for file in inside if not any(part[0] == "." for part in file.parts))
     matches = sorted(Path(name) for name in glob.glob(str(path), recursive=True))  # noqa: PTH207
     if not matches:
         raise UserError(f"task.corpus = {path}: no such file or folder")

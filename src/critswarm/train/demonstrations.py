@@ -1,6 +1,6 @@
 """Scripted episodes as supervised examples of the protocol."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from critswarm.backends.protocols import GateTarget, TextTarget, Trajectory
@@ -64,6 +64,10 @@ def demonstrate(task: Task, transcript: Transcript, relay_rate: float, key: Key)
                     opened = turn.reply.message is not None
                     trajectories[index].gates.append(GateTarget(at, turn.logit, opened, GATE_WEIGHT))
     return trajectories
+
+
+def describe_losses(losses: Mapping[str, float]) -> str:
+    return "text loss {text_loss:.3f}, gate loss {gate_loss:.3f}".format_map(losses)
 
 
 def normalised(trajectories: Sequence[Trajectory]) -> list[Trajectory]:

@@ -48,9 +48,12 @@ class Layout:
         self, rows: Sequence[Row], cache: KVCache | None, device: torch.device, dtype: torch.dtype
     ) -> None:
         self.cache, self.first = cache, rows[0].path[rows[0].fresh]
+        # The CPU's fused attention is up to four times faster in fp32 than in bf16.
+        self.dtype = dtype = torch.float32 if device.type == "cpu" else dtype
         by_size = defaultdict(list)
         for row in rows:
-            by_size[(len(row.path) - row.fresh - 1).bit_length()].append(row)
+            size = len(row.path) - row.fresh
+            by_size[(size - 1).bit_length() if size <= 32 else (size**3).bit_length()].append(row)
         self.groups: list[_Group] = []
         order = np.empty(rows[-1].path[-1] + 1 - self.first, np.int64)
         done = 0
@@ -86,19 +89,29 @@ def _attend(
     kv_T2HD = torch.stack((key[0].transpose(0, 1).to(value.dtype), value[0].transpose(0, 1)), dim=1)
     if layout.cache:
         kv_T2HD = layout.cache.write(module.layer_idx, layout.first, kv_T2HD)
-    outputs = []
-    for group in layout.groups:
-        query_BQHD = query_THD.index_select(0, group.queries_BQ.ravel()).unflatten(0, group.queries_BQ.shape)
-        kv_BL2HD = kv_T2HD.index_select(0, group.keys_BL.ravel()).unflatten(0, group.keys_BL.shape)
-        output_BHQD = torch.nn.functional.scaled_dot_product_attention(
-            query_BQHD.transpose(1, 2).to(value.dtype),
-            *(part.transpose(1, 2) for part in kv_BL2HD.unbind(2)),
-            attn_mask=group.mask_B1QL,
-            scale=options.get("scaling"),
-            enable_gqa=query.shape[1] != key.shape[1],
-        )
-        outputs.append(output_BHQD.transpose(1, 2).flatten(0, 1))
+    with torch.autocast(query.device.type, enabled=False):
+        outputs = [
+            _attend_group(query_THD, kv_T2HD, group, layout.dtype, options.get("scaling")).to(value.dtype)
+            for group in layout.groups
+        ]
     return torch.cat(outputs).index_select(0, layout.order)[None], None
+
+
+def _attend_group(
+    query_THD: Tensor, kv_T2HD: Tensor, group: _Group, dtype: torch.dtype, scale: float | None
+) -> Tensor:
+    query_BQHD = query_THD.index_select(0, group.queries_BQ.ravel()).unflatten(0, group.queries_BQ.shape)
+    kv_BL2HD = kv_T2HD.index_select(0, group.keys_BL.ravel()).unflatten(0, group.keys_BL.shape)
+    key_BLHD, value_BLHD = kv_BL2HD.to(dtype).unbind(2)
+    output_BHQD = torch.nn.functional.scaled_dot_product_attention(
+        query_BQHD.to(dtype).transpose(1, 2),
+        key_BLHD.transpose(1, 2),
+        value_BLHD.transpose(1, 2),
+        attn_mask=group.mask_B1QL,
+        scale=scale,
+        enable_gqa=query_THD.shape[1] != kv_T2HD.shape[2],
+    )
+    return output_BHQD.transpose(1, 2).flatten(0, 1)
 
 
 AttentionInterface.register(NAME, _attend)

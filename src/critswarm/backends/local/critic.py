@@ -11,7 +11,7 @@ _MAX_PARAMETERS = 1 << 20
 
 
 class Critic(torch.nn.Module):
-    """Scores z_Pᵀ W z_C / T with a low-rank W. The states have unit length, so T means the same in any model."""
+    """Scores z_Pᵀ W z_C / T, W low-rank. States have unit length, so T means the same in any model."""
 
     def __init__(self, width: int, rank: int, temperature: float, seed: int) -> None:
         super().__init__()

@@ -13,7 +13,9 @@ def token_logit(logits_BV: Tensor, token: int) -> Tensor:
     return logits_BV[:, token] - others_BV.logsumexp(-1)
 
 
-def clipped_surrogate(logprobs: Tensor, old: Tensor, advantages: Tensor, clip: float) -> tuple[Tensor, Tensor]:
+def clipped_surrogate(
+    logprobs: Tensor, old: Tensor, advantages: Tensor, clip: float
+) -> tuple[Tensor, Tensor]:
     """PPO's loss, and where the clip was in force."""
     ratio = (logprobs - old).clamp(max=_MAX_LOG_RATIO).exp()
     plain, clipped = ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages

@@ -34,7 +34,9 @@ class Network:
         with self._precision():
             logits: Tensor = self._head(hidden_TD).float()
         # What model families do to their logits after the head.
-        scale = (getattr(self.config, "logit_scale", 1) or 1) / (getattr(self.config, "logits_scaling", 1) or 1)
+        scale = (getattr(self.config, "logit_scale", 1) or 1) / (
+            getattr(self.config, "logits_scaling", 1) or 1
+        )
         if scale != 1:
             logits = logits * scale
         if cap := getattr(self.config, "final_logit_softcapping", None):

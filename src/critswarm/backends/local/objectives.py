@@ -86,7 +86,7 @@ class PolicyObjective:
     _reference: Tensor = field(init=False)
 
     def backward(self, state_gradients: Tensor | None) -> dict[str, float]:
-        """`state_gradients` is the MI term's gradient at each broadcast's state, which joins the others here."""
+        """`state_gradients` is the MI term's gradient at each broadcast's state. It joins the rest here."""
         network, trajectories = self.network, self.batch.trajectories
         for pack in _packs(network, trajectories, self.batch_tokens):
             with torch.no_grad(), self.reference_weights():
@@ -101,7 +101,9 @@ class PolicyObjective:
             hidden.backward(gradient.to(hidden.dtype))
         sums = defaultdict(float, {name: value.item() for name, value in self._sums.items()})
         return {
-            "loss_grpo": sums["surrogate"] + self.config.kl * sums["kl"] + self.config.text_kl * sums["text_kl"],
+            "loss_grpo": sums["surrogate"]
+            + self.config.kl * sums["kl"]
+            + self.config.text_kl * sums["text_kl"],
             "loss_sparse": sums["sparse"],
             "kl": sums["kl"],
             "text_kl": sums["text_kl"],
@@ -127,7 +129,9 @@ class PolicyObjective:
         )
         return loss + self._grpo(new, reference, _chosen(old, chunk), chunk)[0]
 
-    def _grpo(self, new_BV: Tensor, reference_BV: Tensor, old: Tensor, chunk: Targets) -> tuple[Tensor, Tensor]:
+    def _grpo(
+        self, new_BV: Tensor, reference_BV: Tensor, old: Tensor, chunk: Targets
+    ) -> tuple[Tensor, Tensor]:
         """The weighted surrogate with its KL penalty, and the weighted KL."""
         new = _chosen(new_BV, chunk)
         surrogate, clipped = losses.clipped_surrogate(new, old, chunk.advantages, self.config.clip)

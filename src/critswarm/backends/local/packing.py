@@ -61,7 +61,9 @@ def targets(pack: Pack, trajectories: Sequence[Trajectory], device: torch.device
         for text in trajectory.texts:
             length = text.end - text.start
             for at, old in zip(range(text.start, text.end), text.logprobs or (0.0,) * length, strict=True):
-                texts.append((path[at - 1], trajectory.tokens[at], text.weight / length, text.advantage, old, 0.0))
+                texts.append(
+                    (path[at - 1], trajectory.tokens[at], text.weight / length, text.advantage, old, 0.0)
+                )
         for gate in trajectory.gates:
             node = path[gate.position - 1]
             gates.append((node, int(gate.opened), gate.weight, gate.advantage, gate.logit, gate.sparsity))

@@ -100,4 +100,6 @@ class LocalSampler:
                 tokens_B1 = torch.searchsorted(cumulative_BV, draws_B[:, None] * cumulative_BV[:, -1:])
             else:
                 tokens_B1 = logprobs_BV.argmax(-1, keepdim=True)
-            yield from zip(tokens_B1[:, 0].tolist(), logprobs_BV.gather(1, tokens_B1)[:, 0].tolist(), strict=True)
+            yield from zip(
+                tokens_B1[:, 0].tolist(), logprobs_BV.gather(1, tokens_B1)[:, 0].tolist(), strict=True
+            )

@@ -1,0 +1,76 @@
+"""The LoRA adapter on a frozen model, and the merged copy of the model that samples."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from peft.tuners.lora import LoraLayer
+from torch import Tensor
+
+from critswarm.config.schema import ModelConfig
+from critswarm.errors import UserError
+
+_LLAMA_TARGETS = ["q_proj", "k_proj", "v_proj", "o_proj", "up_proj", "down_proj"]
+
+
+class Adapter:
+    def __init__(self, model: Any, config: ModelConfig, seed: int) -> None:
+        self.merged = copy.deepcopy(model, {id(p): p for p in model.parameters()})
+        """Shares every weight with the model, except those that `merge` replaces."""
+        lora = LoraConfig(
+            r=config.lora_rank,
+            lora_alpha=config.lora_alpha,
+            target_modules=_targets(model, config),
+            fan_in_fan_out=any(type(module).__name__ == "Conv1D" for module in model.modules()),
+            task_type="CAUSAL_LM",
+        )
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self._peft = get_peft_model(model, lora).eval()
+        self._layers: dict[str, Any] = {n: m for n, m in model.named_modules() if isinstance(m, LoraLayer)}
+        for layer in self._layers.values():
+            layer.cast_input_dtype_enabled = False  # Autocast does it, and in the faster direction.
+        self.parameters: dict[str, Tensor] = {n: p for n, p in model.named_parameters() if p.requires_grad}
+
+    def snapshot(self) -> dict[str, Tensor]:
+        return {name: parameter.detach().clone() for name, parameter in self.parameters.items()}
+
+    @contextmanager
+    def holding(self, weights: Mapping[str, Tensor]) -> Iterator[None]:
+        """Run with other adapter weights for a while. It leaves gradients and optimiser state alone."""
+        own = {name: parameter.data for name, parameter in self.parameters.items()}
+        try:
+            for name, parameter in self.parameters.items():
+                parameter.data = weights[name]
+            yield
+        finally:
+            for name, parameter in self.parameters.items():
+                parameter.data = own[name]
+
+    @torch.no_grad()
+    def merge(self) -> None:
+        """Fold the adapter into the sampling copy. Frozen weights are only read, so no error builds up."""
+        for name, layer in self._layers.items():
+            frozen = layer.get_base_layer().weight
+            weight = (frozen.float() + layer.get_delta_weight("default")).to(frozen.dtype)
+            self.merged.get_submodule(name).weight = torch.nn.Parameter(weight, requires_grad=False)
+
+    def export(self, folder: Path) -> None:
+        self._peft.save_pretrained(str(folder), save_embedding_layers=False)
+        (folder / "README.md").unlink(missing_ok=True)  # PEFT's model card is an empty form.
+
+
+def _targets(model: Any, config: ModelConfig) -> list[str] | str:
+    layers = model.base_model.named_modules()
+    names = {name.rpartition(".")[2] for name, m in layers if type(m).__name__ in ("Linear", "Conv1D")}
+    if config.lora_targets == ("auto",):
+        return _LLAMA_TARGETS if names.issuperset(_LLAMA_TARGETS) else "all-linear"
+    if missing := [name for name in config.lora_targets if name not in names]:
+        raise UserError(
+            f"model.lora_targets: {config.name} has no layer {missing[0]}. It has {', '.join(sorted(names))}"
+        )
+    return list(config.lora_targets)

@@ -1,0 +1,60 @@
+"""Load a causal language model, or a sentence encoder, onto this machine."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import AutoModelForCausalLM
+
+from critswarm.backends.hub import loading, locate
+from critswarm.backends.local.hardware import choose_device, choose_dtype
+from critswarm.backends.local.learner import LocalLearner
+from critswarm.backends.local.network import choose_path
+from critswarm.config.schema import Config
+from critswarm.errors import UserError
+
+_REMEMBERED_TEXTS = 20_000
+
+
+def load_learner(config: Config, note: Callable[[str], None]) -> LocalLearner:
+    name, context = config.model.name, config.model.context
+    if config.model.threads:
+        torch.set_num_threads(config.model.threads)
+    device = choose_device(config.model)
+    dtype = choose_dtype(config.model, device)
+    with loading("model.name", name):
+        model: Any = AutoModelForCausalLM.from_pretrained(
+            locate(name), dtype=dtype, trust_remote_code=False, use_safetensors=True
+        )
+    model.to(device).eval()
+    if context > (longest := getattr(model.config.get_text_config(), "max_position_embeddings", context)):
+        raise UserError(f"model.context = {context}, but {name} takes at most {longest} tokens")
+    if reason := choose_path(model, dtype, context):
+        note(f"{name} runs without the shared cache, which is slower, because {reason}.")
+    return LocalLearner(model, config, shares_prefixes=reason is None)
+
+
+class EmbeddingSimilarity:
+    """Cosine similarity of sentence embeddings."""
+
+    def __init__(self, name: str) -> None:
+        try:
+            from sentence_transformers import SentenceTransformer
+        except ImportError as error:
+            raise UserError(
+                f"task.matcher = {name} needs sentence-transformers. "
+                "In the checkout, run: pip install '.[embeddings]'"
+            ) from error
+        with loading("task.matcher", name):
+            self._model = SentenceTransformer(name, device="cpu")
+        self._vectors: dict[str, NDArray[np.float32]] = {}
+
+    def __call__(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        if len(self._vectors) > _REMEMBERED_TEXTS:
+            self._vectors.clear()
+        if texts := sorted({text for pair in pairs for text in pair} - self._vectors.keys()):
+            vectors = self._model.encode(texts, normalize_embeddings=True, show_progress_bar=False)
+            self._vectors |= zip(texts, np.asarray(vectors), strict=True)
+        return [float(self._vectors[a] @ self._vectors[b]) for a, b in pairs]

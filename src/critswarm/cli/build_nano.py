@@ -1,0 +1,25 @@
+"""`critswarm build-nano`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from critswarm.cli.console import out
+from critswarm.cli.display import display
+from critswarm.errors import UserError
+
+
+def build_nano(
+    folder: Annotated[Path, typer.Option("--out", metavar="DIR", help="A new folder for the model.")],
+    steps: Annotated[int, typer.Option(min=1)] = 3000,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+) -> None:
+    """Train the nano model and its tokenizer from scratch. Use the result with `model.name=DIR`."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} exists and is not an empty folder")
+    from critswarm.nano import build
+
+    with display() as progress:
+        build.build_nano(folder, steps, seed, progress)
+    out.print(f"The model is in {folder}")

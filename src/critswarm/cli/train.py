@@ -1,0 +1,57 @@
+"""`critswarm train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from critswarm.cli.analyze import show_analysis
+from critswarm.cli.console import JsonFlag, Layers, out, print_json
+from critswarm.cli.display import display
+from critswarm.cli.evaluate import show_policies
+from critswarm.errors import UserError
+
+
+def train(
+    layers: Layers = None,
+    folder: Annotated[Path | None, typer.Option("--out", metavar="DIR", help="The run folder.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the settings, print them and stop.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train a swarm and measure it. The same command on the same folder resumes the run."""
+    from critswarm.config.load import load_config, to_toml
+
+    config = load_config(layers or [])
+    if dry_run:
+        from critswarm.runs.folder import RunFolder
+        from critswarm.world import load_world
+
+        if folder:
+            RunFolder(folder).check_writable(config)
+        with display() as progress:
+            load_world(config, progress.note)
+        if as_json:
+            print_json({"config": config.model_dump(mode="json")})
+        else:
+            out.print(to_toml(config), end="")
+        return
+    if folder is None:
+        raise UserError("--out DIR is missing: the run needs a folder")
+
+    from critswarm.train import run
+
+    with display() as progress:
+        summary = run.train(config, folder, progress)
+    if as_json:
+        print_json({"run": str(folder), **summary})
+        return
+    for phase in summary["phases"]:
+        sentence = phase["sentence"].removeprefix("Not measured: ")
+        out.print(f"Phase {phase['phase']}, {phase['steps']} steps, {phase['status']}: {sentence}")
+    out.print()
+    show_analysis(summary["analysis"])
+    out.print()
+    show_policies(summary["policies"])
+    out.print(f"\nThe run is in {folder}")

@@ -1,0 +1,30 @@
+"""Advantages on two levels: an agent among its episode's agents, and an episode among its group's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
+
+from critswarm.config.schema import CreditConfig
+
+_ROUNDING = 1e-6
+
+
+def standard_scores(values: ArrayLike) -> NDArray[np.float64]:
+    """Exactly 0 where the values differ by no more than rounding, which dividing would blow up."""
+    array = np.asarray(values, np.float64)
+    spread = array.std()
+    if spread <= _ROUNDING * max(1.0, np.abs(array).max()):
+        return np.zeros_like(array)
+    return np.asarray((array - array.mean()) / spread)
+
+
+def advantages(
+    attributions: Sequence[NDArray[np.float64]], rewards: Sequence[float], config: CreditConfig
+) -> list[NDArray[np.float64]]:
+    """For each episode of one group, each agent's advantage, from the agents' attributions A_i."""
+    return [
+        standard_scores(expit(config.sharpness * owed / (owed.max() + 1e-8))) + config.episode_weight * z
+        for owed, z in zip(attributions, standard_scores(rewards), strict=True)
+    ]

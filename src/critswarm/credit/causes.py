@@ -1,0 +1,62 @@
+"""Find which messages caused an outcome by taking them out of the agent's context."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from critswarm.swarm.turns import Exchange, Observation, View
+from critswarm.task.records import KEY
+
+Case = TypeVar("Case", bound=Hashable)
+Removal = frozenset[int]
+
+
+def find_causes(
+    messages: Mapping[Case, Sequence[int]], survives: Callable[[list[tuple[Case, Removal]]], list[bool]]
+) -> dict[Case, tuple[int, ...]]:
+    """For each case, the messages that its outcome depends on.
+
+    `survives` says whether the outcome still happens with a set of messages removed. It is called three
+    times, each with the tests of every case, so that they run as large batches.
+    """
+
+    def test(removals: Iterable[tuple[Case, Removal]]) -> dict[tuple[Case, Removal], bool]:
+        tests = list(dict.fromkeys(removals))
+        return dict(zip(tests, survives(tests), strict=True))
+
+    everything = {case: frozenset(heard) for case, heard in messages.items()}
+    singly = test((case, frozenset({m})) for case, heard in messages.items() for m in heard)
+    causes = {
+        case: tuple(m for m in heard if not singly[case, frozenset({m})]) for case, heard in messages.items()
+    }
+    # Copies of the same news cover for each other, so no single removal shows them.
+    unexplained = [case for case, heard in messages.items() if not causes[case] and len(heard) > 1]
+    wholly = test((case, everything[case]) for case in unexplained)
+    joint = [case for case in unexplained if not wholly[case, everything[case]]]
+    alone = test((case, everything[case] - {m}) for case in joint for m in messages[case])
+    for case in joint:
+        sufficient = tuple(m for m in messages[case] if alone[case, everything[case] - {m}])
+        causes[case] = sufficient or tuple(messages[case])
+    return causes
+
+
+def heard(observations: Iterable[Observation]) -> list[int]:
+    return [seen.broadcast for seen in observations if seen.broadcast is not None]
+
+
+def without(view: View, removed: Removal) -> View:
+    """The view less those messages, and less the results of queries for a key that only they supplied."""
+    known, lost = {view.question.key}, set[str]()
+
+    def keep(observations: tuple[Observation, ...]) -> tuple[Observation, ...]:
+        # A read was asked for before this turn's messages came, so they cannot have supplied its key.
+        unsupplied, kept = lost - known, []
+        for seen in observations:
+            gone = seen.broadcast in removed or not unsupplied.isdisjoint(KEY.findall(seen.query))
+            (lost if gone else known).update(KEY.findall(seen.text))
+            if not gone:
+                kept.append(seen)
+        return tuple(kept)
+
+    past = tuple(Exchange(keep(exchange.seen), exchange.reply) for exchange in view.past)
+    return replace(view, past=past, new=keep(view.new))

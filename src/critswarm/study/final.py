@@ -1,0 +1,43 @@
+"""What is measured at the end of a run, all on episodes that played no part in ending its phases."""
+
+from typing import Any
+
+from critswarm.backends.protocols import Learner
+from critswarm.config.scenario import scenarios
+from critswarm.progress import Progress
+from critswarm.runs.folder import RunFolder
+from critswarm.runs.traces import write_trace
+from critswarm.study.controls import compare
+from critswarm.study.evaluate import HeldOut, outcome, summarise
+from critswarm.study.probes import run_probes
+from critswarm.study.records import Record, credited_records
+from critswarm.world import World
+
+
+def measure(run: RunFolder, world: World, learner: Learner, progress: Progress) -> dict[str, Any]:
+    """Write the final traces, and return the held-out results beside the controls."""
+    config, settings = world.config, world.config.eval
+    policy = world.policy(learner.sampler())
+
+    progress.stage("Held-out episodes", settings.tasks)
+    outcomes, records = [], list[Record]()
+    for credited in HeldOut.final(world).credited(policy, progress, counterfactual=True):
+        outcomes.append(outcome(credited.episode, world))
+        records += credited_records(credited)
+    sizes = sorted(set(settings.sizes))
+    others = [n for n in sizes if n not in config.swarm.agents and settings.size_tasks]
+    progress.stage("Other swarm sizes", settings.size_tasks * len(others))
+    for n in others:
+        tasks = HeldOut(world, scenarios(config, [n]), settings.size_tasks, (settings.seed, "size", n))
+        records += [
+            r for c in tasks.credited(policy, progress, counterfactual=True) for r in credited_records(c)
+        ]
+    write_trace(run.trace("eval"), records)
+
+    if settings.probes:
+        progress.stage("Probes", settings.probes * (len(sizes) + 1))
+        single = [r for n in sizes for r in run_probes(world, policy, scenarios(config, [n]), progress)]
+        write_trace(run.trace("probes"), single)
+        merged = run_probes(world, policy, scenarios(config, sizes[-1:]), progress, all_fragments=True)
+        write_trace(run.trace("probes-all-fragments"), merged)
+    return compare(world, learner, progress, summarise(outcomes))

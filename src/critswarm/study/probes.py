@@ -1,0 +1,76 @@
+"""Measure a policy's cascades one at a time, free of collisions and of the report that cuts them off."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from critswarm.config.scenario import Scenario
+from critswarm.credit.edges import Parents, trace_back
+from critswarm.progress import Progress
+from critswarm.seeds import Key, generator, pick
+from critswarm.study.records import Record, broadcast_records
+from critswarm.swarm.driver import play
+from critswarm.swarm.episode import Rules
+from critswarm.swarm.gate import Gate
+from critswarm.swarm.probe import Probe
+from critswarm.swarm.turns import Policy
+from critswarm.task.generate import Task
+from critswarm.world import World
+
+_FIRST_BATCH, _LARGEST_BATCH = 8, 256
+
+
+def run_probes(
+    world: World,
+    policy: Policy,
+    scenarios: Sequence[Scenario],
+    progress: Progress,
+    *,
+    all_fragments: bool = False,
+    gate: Gate | None = None,
+) -> list[Record]:
+    """`eval.probes` probes, each on its own task and graph, or as many as `eval.probe_turns` pay for."""
+    settings = world.config.eval
+    rules = Rules(gate or Rules.of(world.config.swarm).gate, settings.probe_steps)
+    records: list[Record] = []
+    done = turns = 0
+    while done < settings.probes and turns < settings.probe_turns:
+        # A batch is always finished, because stopping inside one would drop its largest cascades.
+        affordable = (settings.probe_turns - turns) * done // turns + 1 if done else _FIRST_BATCH
+        count = min(settings.probes - done, affordable, max(_FIRST_BATCH, 4 * done), _LARGEST_BATCH)
+        name = "probe-all" if all_fragments else "probe"
+        keys = [(settings.seed, name, scenarios[0].agents, number) for number in range(done, done + count)]
+        probes = [Probe(_probe_task(world, scenarios, key, all_fragments), rules, key) for key in keys]
+        play(probes, policy)
+        edges = trace_back(probes, [range(len(probe.broadcasts)) for probe in probes], policy)
+        for probe, parents in zip(probes, edges, strict=True):
+            records += broadcast_records(probe, dict(_descendants(parents, probe.seeds)))
+            turns += sum(map(len, probe.turns))
+        done += count
+        progress.advance(count)
+    progress.advance(settings.probes - done, skipped=True)
+    return records
+
+
+def _probe_task(world: World, scenarios: Sequence[Scenario], key: Key, all_fragments: bool) -> Task:
+    """A held-out task less the other fragments, and less whatever a finder might read before its own."""
+    task = world.task(scenarios, "held_out", key)
+    fragments = [planted for planted in task.planted if planted.kind == "fragment"]
+    if not all_fragments:
+        findable = [planted for planted in fragments if planted.record.key == task.question.key]
+        fragments = [pick(generator(*key, "finder"), findable)]
+    finders = {planted.shard for planted in fragments}
+    kept = [p for p in task.planted if p in fragments or (p.kind != "fragment" and p.shard not in finders)]
+    for planted in task.planted:
+        if planted not in kept:
+            del task.shards[planted.shard].planted[planted.window]
+    return replace(task, planted=tuple(kept))
+
+
+def _descendants(parents: Parents, seeds: set[int]) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """The seeds and what they caused. Stray roots would make the cascades look smaller than they are."""
+    kept = set(seeds)
+    for broadcast in sorted(parents):
+        causes = tuple(parent for parent in parents[broadcast] if parent in kept)
+        if causes or broadcast in seeds:
+            kept.add(broadcast)
+            yield broadcast, causes

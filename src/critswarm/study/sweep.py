@@ -1,0 +1,60 @@
+"""The phase diagram: add a bias to the gate's logit, and see what the swarm does at each value."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from critswarm.config.scenario import scenarios
+from critswarm.progress import Progress
+from critswarm.stats.trace import Trace
+from critswarm.stats.verdict import calibrated_verdict
+from critswarm.study.evaluate import HeldOut
+from critswarm.study.probes import run_probes
+from critswarm.swarm.episode import Rules
+from critswarm.swarm.turns import Policy
+from critswarm.world import World
+
+
+def sweep(world: World, policy: Policy, biases: Sequence[float], progress: Progress) -> dict[str, Any]:
+    """Every bias meets the same tasks, graphs and noise. Bias 0 is where training left the swarm."""
+    config, agents = world.config, max(world.config.swarm.agents)
+    trained, points = Rules.of(config.swarm).gate, []
+    progress.stage("Sweeping", len(set(biases)) * (config.eval.tasks + config.eval.probes))
+    for bias in sorted(set(biases)):
+        gate = replace(trained, bias=trained.bias + bias)
+        results = HeldOut.final(world).results(policy, progress, gate)
+        records = run_probes(world, policy, scenarios(config, [agents]), progress, gate=gate)
+        probed = calibrated_verdict(Trace.from_records(records), seed=config.eval.seed)
+        size = probed["by_size"][0] if probed["by_size"] else {}
+        points.append(
+            {
+                "bias": bias,
+                **results,
+                "branching_ratio": probed["branching_ratio"],
+                "moment_ratio": size.get("moment_ratio"),
+                "probes": size.get("episodes", 0),
+                "censored_share": probed["censored_share"],
+            }
+        )
+    return {"agents": agents, "points": points, "critical_bias": critical_bias(points)}
+
+
+def critical_bias(points: Sequence[dict[str, Any]]) -> dict[str, float | None] | None:
+    """Where m crosses 1, by linear interpolation. The bounds are where the ends of m's interval cross it."""
+    measured = [(point["bias"], point["branching_ratio"]) for point in points if point["branching_ratio"]]
+
+    def crossings(key: str) -> list[float]:
+        return [
+            left + (right - left) * (1 - a[key]) / (b[key] - a[key])
+            for (left, a), (right, b) in pairwise(measured)
+            if a[key] < 1 <= b[key]
+        ]
+
+    if not (found := crossings("value")):
+        return None
+    return {
+        "value": found[0],
+        "low": min(crossings("high"), default=None),
+        "high": max(crossings("low"), default=None),
+    }

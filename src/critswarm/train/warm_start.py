@@ -1,0 +1,43 @@
+"""Teach the protocol by supervised training on scripted episodes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import count
+
+from critswarm.backends.protocols import Learner, Trajectory
+from critswarm.config.scenario import Scenario, phase_scenarios
+from critswarm.config.schema import Config
+from critswarm.train.demonstrations import demonstrate, normalised
+from critswarm.world import World
+
+_MOST_AGENTS = 16
+_SOLO_EVERY = 6
+
+
+def warm_start(world: World, learner: Learner) -> Iterator[Mapping[str, float]]:
+    """Take the steps one by one and yield their losses. The result becomes the reference policy."""
+    config, settings = world.config, world.config.warm_start
+    swarms = [_smaller(scenario, config) for scenario in phase_scenarios(config, 1)]
+    solos = phase_scenarios(config, 0) if config.train.phase_steps[0] else swarms
+    episodes = count(1)
+    for step in range(settings.steps):
+        examples: list[Trajectory] = []
+        while len(examples) < settings.sequences:
+            key = (config.seed, "warm start", number := next(episodes))
+            task = world.task(swarms if number % _SOLO_EVERY else solos, "train", key)
+            examples += demonstrate(task, world.transcript, settings.relay_rate, key)
+        rate = settings.learning_rate * min((step + 1) / 10, 1, 2 * (1 - step / settings.steps))
+        yield learner.imitate(normalised(examples[: settings.sequences]), world.transcript.speak, rate)
+    learner.freeze_reference()
+
+
+def _smaller(scenario: Scenario, config: Config) -> Scenario:
+    """An agent sees only its neighbours, so a small swarm with the same shards teaches the same, cheaply."""
+    agents = min(scenario.agents, max(_MOST_AGENTS, 2 * scenario.degree))
+    return replace(
+        scenario,
+        agents=agents,
+        corpus_tokens=scenario.corpus_tokens * agents // scenario.agents,
+        budget=max(config.task.window, scenario.budget * agents // scenario.agents),
+        max_turns=agents * config.swarm.turns_per_agent,
+    )

@@ -1,0 +1,236 @@
+"""The learner on real episodes of the nano model, against the method's formulas on plain transformers + PEFT."""
+
+import math
+from dataclasses import replace
+from statistics import fmean
+
+import networkx as nx
+import pytest
+import torch
+from peft import PeftModel
+from transformers import AutoModelForCausalLM
+
+import kit
+from critswarm.backends.hub import NANO
+from critswarm.backends.protocols import Batch, Sample, Trajectory
+from critswarm.credit.advantages import advantages
+from critswarm.credit.assign import assign_credit
+from critswarm.errors import UserError
+from critswarm.swarm.gate import Gate
+from critswarm.swarm.turns import BlockKind
+from critswarm.train.batch import build_batch
+
+GATE = Gate(threshold=0.6, temperature=1.5, bias=2.5)
+
+
+def experience(world, sampler, episodes=3):
+    policy = world.policy(sampler)
+    played = kit.played(world, policy, range(episodes), GATE, same_task=True)
+    group = assign_credit(played, policy, world.matcher, world.config, [True] * episodes, False)
+    return group, build_batch([group], world.transcript, world.config, total_loss=True)
+
+
+def nudge(learner, seed, size=0.01):
+    rng = torch.Generator().manual_seed(seed)
+    for parameter in learner.adapter.parameters.values():
+        parameter.data += size * torch.randn(parameter.shape, generator=rng)
+
+
+def gradient(learner, batch):
+    metrics = learner.backward(batch)
+    flat = torch.cat([parameter.grad.ravel() for parameter in learner.adapter.parameters.values()])
+    for parameter in (*learner.adapter.parameters.values(), learner.critic.factors):
+        parameter.grad = None
+    return flat, metrics
+
+
+def plain(learner, folder):
+    learner.export_adapter(folder)
+    base = AutoModelForCausalLM.from_pretrained(NANO, dtype=torch.float32)
+    return PeftModel.from_pretrained(base, folder, is_trainable=True).eval()
+
+
+def by_hand(world, group, model, critic):
+    """Each term from its definition, one turn at a time. The reference is the model without its adapter."""
+    config, speak, terms, states = world.config, world.transcript.speak, [], {}
+    sparse = 0
+    for g, advantage in enumerate(
+        advantages([c.by_agent for c in group], [c.score.reward for c in group], config.credit)
+    ):
+        episode = group[g].episode
+        for agent, turns in enumerate(episode.turns):
+            blocks = []
+            for turn in turns:
+                prompt = world.transcript.prompt(turn.view)
+                tokens = torch.tensor([prompt + turn.reply.tokens])
+                output = model(tokens, output_hidden_states=True)
+                with torch.no_grad(), model.disable_adapter():
+                    both = output.logits[0], model(tokens).logits[0]
+                for block in turn.reply.blocks:
+                    at = range(len(prompt) + block.start - 1, len(prompt) + block.end - 1)
+                    if block.kind is BlockKind.GATE:
+                        p, q = (logits[at].double().softmax(-1)[:, speak] for logits in both)
+                        sparse = sparse + p.sum() / (len(episode.turns) * 32 * len(group))
+                        opens = [
+                            torch.sigmoid((x + 2.5 - math.log(1.5)) / 1.5)
+                            for x in (p.logit(), q.logit(), torch.tensor([turn.logit]))
+                        ]
+                        new, reference, old = (torch.stack([1 - x, x], 1) for x in opens)
+                        chosen = [int(turn.reply.message is not None)]
+                        old, beta = old[0, chosen], config.loss.kl
+                    else:
+                        new, reference = ((logits[at].double() / 1.3).softmax(-1) for logits in both)
+                        chosen = list(turn.reply.tokens[block.start : block.end])
+                        old, beta = torch.tensor(block.logprobs).exp(), config.loss.kl + config.loss.text_kl
+                    ratio, a = new[range(len(at)), chosen] / old, advantage[agent]
+                    kl = (new * (new / reference).log()).sum(-1)
+                    blocks.append((beta * kl - torch.minimum(ratio * a, ratio.clamp(0.8, 1.2) * a)).mean())
+                    if block.kind is BlockKind.BROADCAST:
+                        z = output.hidden_states[-1][0, at[0]]
+                        states[g, episode.broadcasts.index(turn)] = z / z.norm()
+            terms.append(sum(blocks) / len(blocks))
+    weights, mi = critic.factors[0] @ critic.factors[1].T, 0
+    graph = nx.DiGraph(
+        ((g, p), (g, c))
+        for g, credited in enumerate(group)
+        for c, found in credited.parents.items()
+        for p in found
+    )
+    graph.add_nodes_from(states)
+    total = sum(sum(credited.attribution.values()) for credited in group)
+    for parent, (g, child) in graph.edges:
+        others = [
+            b for b in states if not nx.has_path(graph, parent, b) and not nx.has_path(graph, b, parent)
+        ]
+        scores = torch.stack([states[parent] @ weights @ states[b] for b in [(g, child), *others]]) / 0.1
+        share = group[g].attribution.get(child, 0) / len(group[g].parents[child]) / total
+        mi = mi - share * scores.log_softmax(0)[0]
+    return {"loss_grpo": sum(terms) / len(terms), "loss_mi": mi, "loss_sparse": sparse}
+
+
+@pytest.fixture(scope="module")
+def off_policy():
+    """Experience from the warm start, and a learner that has moved since, so that no term is trivial."""
+    world = kit.world("swarm.temperature=1.3")
+    learner = kit.learner(world)
+    group, batch = experience(world, learner.sampler())
+    nudge(learner, 0)
+    return world, learner, group, batch
+
+
+def test_each_term_and_its_gradient_equal_the_hand_computation(off_policy, tmp_path):
+    world, learner, group, batch = off_policy
+    model = plain(learner, tmp_path)
+    expected = by_hand(world, group, model, learner.critic)
+    base, metrics = gradient(learner, replace(batch, mi_weight=0.0, sparsity_weight=0.0))
+    found = {
+        "loss_grpo": base,
+        "loss_mi": (gradient(learner, replace(batch, mi_weight=2.0, sparsity_weight=0.0))[0] - base) / 2,
+        "loss_sparse": (gradient(learner, replace(batch, mi_weight=0.0, sparsity_weight=9.0))[0] - base) / 9,
+    }
+    assert metrics["clip_share"] > 0 and metrics["text_kl"] > 0
+    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    for name, term in expected.items():
+        assert metrics[name] == pytest.approx(term.item(), abs=1e-5), name
+        wanted = torch.cat([g.ravel() for g in torch.autograd.grad(term, trainable, retain_graph=True)])
+        assert wanted.norm() > 1e-4, name
+        assert (found[name] - wanted).norm() < 2e-3 * wanted.norm(), name
+
+
+def test_the_gradient_is_the_same_for_any_micro_batch_split(off_policy):
+    _, learner, _, batch = off_policy
+    split = kit.learner(kit.world("swarm.temperature=1.3", "model.batch_tokens=50"))
+    nudge(split, 0)
+    split.network.logit_rows = 7
+    (whole, one), (parts, other) = gradient(learner, batch), gradient(split, batch)
+    assert (whole - parts).norm() < 1e-4 * whole.norm()
+    assert one == pytest.approx(other, abs=1e-4)
+
+
+def test_logits_exist_in_chunks_and_only_at_trained_positions(off_policy):
+    _, learner, _, batch = off_policy
+    sizes, default = [], learner.network.logit_rows
+    hook = learner.network.model.lm_head.register_forward_hook(
+        lambda _, __, logits: sizes.append(len(logits))
+    )
+    learner.network.logit_rows = 16
+    gradient(learner, batch)
+    hook.remove()
+    learner.network.logit_rows = default
+    trained = sum(len(t.gates) + sum(x.end - x.start for x in t.texts) for t in batch.trajectories)
+    assert (max(sizes), sum(sizes)) == (16, 2 * trained)  # Once for the policy, once for the reference.
+
+
+@pytest.mark.parametrize("layers", [("swarm.temperature=1.4",), ("swarm.thinking=true", "model.context=200")])
+def test_sampler_and_learner_agree_before_and_after_an_update(layers):
+    world = kit.world("train.learning_rate=1e-3", *layers)
+    learner = kit.learner(world)
+    for _ in range(2):
+        _, batch = experience(world, learner.sampler())
+        metrics = learner.step(batch)
+        assert metrics["logprob_gap"] < 1e-4 and metrics["clip_share"] == 0
+    assert metrics["kl"] > 0
+    assert learner.step(batch)["logprob_gap"] > 1e-2
+
+
+def test_an_update_moves_gates_the_way_the_advantages_say():
+    world = kit.world("loss.sparsity=0", "loss.mi=0", "train.learning_rate=2e-5")
+    learner = kit.learner(world)
+    _, batch = experience(world, learner.sampler())
+    before = learner.step(batch)["loss_grpo"]
+    assert learner.step(batch)["loss_grpo"] < before
+    gates = [(t.tokens[: gate.position], gate) for t in batch.trajectories for gate in t.gates]
+    moved = learner.sampler().token_logits([prompt for prompt, _ in gates], batch.speak)
+    assert (
+        fmean((new - g.logit) * g.advantage for new, (_, g) in zip(moved, gates, strict=True) if g.opened) > 0
+    )
+
+
+def test_after_an_update_the_sampler_equals_a_fresh_one_and_plain_peft(tmp_path):
+    world = kit.world("train.learning_rate=1e-2")
+    learner, fresh = kit.learner(world), kit.learner(world)
+    _, batch = experience(world, learner.sampler())
+    prompts = [t.tokens[: t.gates[-1].position] for t in batch.trajectories]
+    before = learner.sampler().token_logits(prompts, batch.speak)
+    learner.step(batch)
+    learner.save(tmp_path)
+    fresh.load(tmp_path)
+    after = learner.sampler().token_logits(prompts, batch.speak)
+    assert after == fresh.sampler().token_logits(prompts, batch.speak) != pytest.approx(before, abs=0.1)
+    assert fresh.sampler(reference=True).token_logits(prompts, batch.speak) == before
+    p = plain(learner, tmp_path / "adapter")(torch.tensor(prompts[:1])).logits[0, -1].double().softmax(-1)
+    assert after[0] == pytest.approx(p[batch.speak].logit().item(), abs=1e-3)
+
+
+def test_a_non_canonical_token_sequence_is_trained_on_as_sampled():
+    world = kit.world()
+    encode = world.corpus.tokenizer.encode
+    spelt = tuple(token for letter in " wait\n" for token in encode(letter))
+    assert spelt != encode(" wait\n")
+
+    class Speller:
+        def token_logits(self, prompts, token):
+            return [-99.0] * len(prompts)
+
+        def generate(self, prompts, *_):
+            return [Sample(spelt, (-1.0,) * len(spelt))] * len(prompts)
+
+    group, batch = experience(world, Speller())
+    assert group[0].episode.turns[0][0].reply.action_text == "wait"
+    assert {t.tokens[x.start : x.end] for t in batch.trajectories for x in t.texts} == {spelt}
+
+
+@pytest.mark.parametrize("exact", ["true", "false"])
+def test_a_batch_with_nothing_to_train_stays_finite(exact):
+    metrics = kit.learner(kit.world(f"loss.exact_kl={exact}")).step(
+        Batch([Trajectory((1, 2, 3))], 5, 0.0, 1.0)
+    )
+    assert (metrics["loss"], metrics["grad_norm"], metrics["information"]) == (0, 0, None)
+
+
+def test_a_gradient_that_is_not_finite_never_reaches_the_weights(off_policy):
+    world, _, _, batch = off_policy
+    learner = kit.learner(world)
+    with pytest.raises(UserError, match="not finite"):
+        learner.step(replace(batch, sparsity_weight=math.inf))
+    assert all(parameter.isfinite().all() for parameter in learner.adapter.parameters.values())

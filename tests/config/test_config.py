@@ -1,0 +1,94 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from critswarm.config.load import PRESETS, flatten, load_config, to_toml
+from critswarm.config.scenario import phase_scenarios, scenarios
+from critswarm.errors import UserError
+
+
+@pytest.mark.parametrize("preset", sorted(path.stem for path in PRESETS.glob("*.toml")))
+def test_a_preset_survives_being_stored(preset, tmp_path):
+    config = load_config([preset])
+    (tmp_path / "c.toml").write_text(to_toml(config))
+    assert load_config([str(tmp_path / "c.toml")]) == config
+
+
+def test_layers_apply_from_left_to_right(tmp_path):
+    file = tmp_path / "mine.toml"
+    file.write_bytes(b"\xef\xbb\xbfseed = 3\r\n\r\n[swarm]\r\nagents = [10, 12]\r\n")
+    config = load_config(["swarm.agents=20", "smoke", str(file), "seed=4", "task.corpus=1984"])
+    assert (config.seed, config.swarm.agents, config.swarm.degree) == (4, (10, 12), (3,))
+    assert config.task.corpus == "1984"
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("swarm.agnets", "swarm.agents"),
+        ("agents", "swarm.agents"),
+        ("task.agents", "swarm.agents"),
+        ("modle.name", "model.name"),
+        ("task.corpus_token", "task.corpus_tokens"),
+        ("sed", "seed"),
+    ],
+)
+def test_a_misspelt_key_gets_the_nearest_one(typed, meant):
+    with pytest.raises(UserError, match=rf"unknown setting {typed}\b.* is {meant}$"):
+        load_config([f"{typed}=4"])
+
+
+@pytest.mark.parametrize(
+    ("layers", "cause"),
+    [
+        ("swarm.agents=9 swarm.degree=3", "odd"),
+        ("swarm.agents=[8,9] swarm.degree=3", "odd"),
+        ("swarm.agents=4", "below the number of agents"),
+        ("train.mixed_agents=[32,4]", "train.mixed_agents = 4"),
+        ("eval.sizes=[33] swarm.degree=3", "eval.sizes = 33"),
+        ("swarm.degree=1", "cannot be connected"),
+        ("task.budget=0.01", "below one read"),
+        ("task.budget=0.00001 task.budget_unit=share", "below one read"),
+        ("task.corpus_tokens=1000", "too short"),
+        ("train.solo_corpus_tokens=50", "train.solo_corpus_tokens"),
+        ("swarm.agents=2 swarm.degree=1", "whole answer"),
+        ("task.depth=[0.6,0.4]", "task.depth"),
+        ("task.slots=5", "task.slots = 5"),
+        ("swarm.agents=many", "swarm.agents = 'many'"),
+        ("swarm.agents=true", "expected a number"),
+        ("swarm.agents=[]", "swarm.agents"),
+        ("loss.kl=nan", "loss.kl"),
+        ("train.phase_steps=[1,2]", "more values"),
+        ("task.linkage=ring", "'star' or 'chain'"),
+        ("warm_start.relay_rate=0.5", "warm_start.steps"),
+        ("smal", "preset"),
+    ],
+)
+def test_an_impossible_setting_is_refused_with_its_cause(layers, cause):
+    with pytest.raises(UserError, match=re.escape(cause)):
+        load_config(layers.split())
+
+
+@pytest.mark.parametrize(("text", "cause"), [("format = 2", "format 2"), ("[swarm\n", "line 1")])
+def test_a_bad_file_is_refused(tmp_path, text, cause):
+    (tmp_path / "c.toml").write_text(text)
+    with pytest.raises(UserError, match=cause):
+        load_config([str(tmp_path / "c.toml")])
+
+
+def test_the_budget_in_either_unit():
+    assert [s.budget for s in scenarios(load_config(["task.budget=[1,3]"]))] == [32 * 24, 3 * 32 * 24]
+    assert scenarios(load_config(["task.budget=0.3", "task.budget_unit=share"]))[0].budget == 300_000
+
+
+def test_phase_0_gives_one_agent_the_swarms_budget_and_phase_3_mixes_sizes():
+    config = load_config(["task.corpus_tokens=5000000"])
+    (solo,) = phase_scenarios(config, 0)
+    assert (solo.agents, solo.slots, solo.corpus_tokens, solo.budget) == (1, 2, 1_000_000, 2 * 32 * 24)
+    assert [s.agents for s in phase_scenarios(config, 3)] == [32, 64, 128, 256]
+
+
+def test_the_docs_list_exactly_the_settings_that_exist():
+    page = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"^\| `(seed|\w+\.\w+)` \|", page, re.MULTILINE)) == set(flatten(load_config()))

@@ -1,0 +1,22 @@
+import os
+
+# The test workers share the cores. This must come before torch is imported.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import pytest
+from hypothesis import settings
+
+from critswarm.config.load import load_config
+from critswarm.progress import Progress
+from critswarm.train.run import train
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def smoke_run(tmp_path_factory):
+    """A finished run. Tests that change it work on a copy."""
+    folder = tmp_path_factory.mktemp("runs") / "smoke"
+    train(load_config(["smoke"]), folder, Progress())
+    return folder

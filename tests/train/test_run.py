@@ -1,0 +1,138 @@
+import json
+import shutil
+
+import pytest
+
+import kit
+from critswarm.config.load import load_config
+from critswarm.errors import UserError
+from critswarm.progress import Progress
+from critswarm.runs.folder import RunFolder
+from critswarm.runs.traces import read_trace
+from critswarm.study.stored import load_run
+from critswarm.swarm.scripted import FLOOD
+from critswarm.train.run import train
+from critswarm.train.warm_start import warm_start
+
+
+def log(folder, name="metrics.jsonl"):
+    lines = map(json.loads, (folder / name).read_text().splitlines())
+    return [{key: value for key, value in line.items() if key != "seconds"} for line in lines]
+
+
+def test_a_run_goes_through_every_phase(smoke_run):
+    steps = log(smoke_run)
+    assert [(m["step"], m["phase"]) for m in steps] == [(n + 1, n // 2) for n in range(8)]
+    assert [m["agents"] for m in steps[:6]] == [1, 1, 8, 8, 8, 8]
+    assert steps[0]["broadcasts"] == 0 < steps[2]["broadcasts"]
+    for m in steps:
+        extra = 0.1 * (m["loss_mi"] or 0) + load_config().loss.sparsity * m["loss_sparse"]
+        assert m["loss"] == pytest.approx(m["loss_grpo"] + (m["phase"] >= 2) * extra)
+    run = RunFolder.open(smoke_run)
+    assert [p["status"] for p in run.read("summary.json")["phases"]] == [
+        "met",
+        "met",
+        "not measured",
+        "not measured",
+    ]
+    assert [d["phase"] for d in log(smoke_run, "diagnostics.jsonl")] == [1, 2, 3]
+    assert [path.name[-1] for path in run.checkpoints()] == list("45678")
+    assert len(read_trace(run.trace("phase-1"))) > 0
+    assert "reused" not in " ".join(run.info["notes"])
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_resumed_equals_uninterrupted(smoke_run, tmp_path, monkeypatch):
+    config, save = load_config(["smoke"]), RunFolder.save_checkpoint
+    for step in (3, 6):
+
+        def dying(self, state, write, keep, step=step):
+            def half(folder):
+                write(folder)
+                raise Killed
+
+            save(self, state, half if state["step"] == step else write, keep)
+
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            patch.setattr(RunFolder, "save_checkpoint", dying)
+            train(config, tmp_path, Progress())
+        assert len(log(tmp_path)) == step
+    train(config, tmp_path, Progress())
+    for name in ("metrics.jsonl", "diagnostics.jsonl"):
+        assert log(tmp_path, name) == log(smoke_run, name)
+    for name in ("adapter/adapter_model.safetensors", "summary.json"):
+        assert (tmp_path / name).read_bytes() == (smoke_run / name).read_bytes()
+
+
+def test_a_folder_that_holds_something_else_is_left_alone(smoke_run, tmp_path):
+    with pytest.raises(UserError, match="seed was 0 and is 1"):
+        train(load_config(["smoke", "seed=1"]), smoke_run, Progress())
+    (tmp_path / "thesis.tex").write_text("x")
+    with pytest.raises(UserError, match="not a run folder"):
+        train(load_config(["smoke"]), tmp_path, Progress())
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+def test_a_second_trainer_and_a_changed_corpus_are_refused(smoke_run, tmp_path):
+    run = RunFolder(shutil.copytree(smoke_run, tmp_path / "run"))
+    run.write("run.json", {**run.info, "status": "running", "corpus_sha256": "other"})
+    with run.locked(), pytest.raises(UserError, match="another process"):
+        train(run.config, run.path, Progress())
+    with pytest.raises(UserError, match="not the one"):
+        train(run.config, run.path, Progress())
+
+
+def test_an_override_that_cannot_apply_to_a_stored_run_is_refused(smoke_run):
+    for override, cause in (("model.lora_rank=4", "weights depend"), ("seed=4", "eval.seed")):
+        with pytest.raises(UserError, match=cause):
+            load_run(smoke_run, [override], Progress())
+
+
+def test_the_warm_start_teaches_its_relay_rate_and_becomes_the_reference():
+    world = kit.world("warm_start.steps=25", "warm_start.sequences=12", "warm_start.relay_rate=0.8")
+    learner = kit.learner(world)
+    episodes = kit.played(world, world.policy(learner.sampler()), range(10))
+    turns = [turn for e in episodes for own in e.turns for turn in own if turn.logit is not None]
+    relays = [
+        t.view
+        for t in turns
+        if FLOOD.gates([t.view])[0] > 0 and len(kit.messages(t.view.new)) == len(t.view.new)
+    ]
+    before = world.policy(learner.sampler()).gates(relays)
+    assert len(list(warm_start(world, learner))) == 25
+    after = world.policy(learner.sampler(reference=True)).gates(relays)
+    assert sum(before) / len(relays) < -1 and sum(after) / len(relays) > 0.5
+
+
+def test_rl_raises_held_out_success(tmp_path):
+    layers = (
+        "smoke swarm.agents=24 swarm.degree=4 train.phase_steps=[0,25,0,0] train.hold=99 train.check_every=99"
+    )
+    layers += (
+        " train.checkpoint_every=99 eval.tasks=50 eval.probes=0 eval.size_tasks=0 train.diagnose_episodes=0"
+    )
+    policies = train(load_config(layers.split()), tmp_path, Progress())["policies"]
+    assert policies["trained"]["success_interval"][0] > policies["untrained"]["success_interval"][1]
+    assert (policies["no_comm"]["success"], policies["flood"]["success"]) == (0, 1)
+
+
+@pytest.mark.pretrained
+def test_a_few_steps_of_the_small_preset(tmp_path):
+    layers = (
+        "small model.threads=1 warm_start.steps=2 warm_start.sequences=2 swarm.agents=4 swarm.max_steps=2 "
+        "swarm.block_tokens=6 swarm.gate_bias=3 train.phase_steps=[0,0,2,0] train.group_size=2 train.check_tasks=1 "
+        "train.diagnose_episodes=0 eval.tasks=1 eval.probes=0 eval.size_tasks=0"
+    ).split()
+    corpus = [f"task.corpus={kit.BOOKS}"] if kit.BOOKS.is_dir() else []
+    train(load_config(layers + corpus), tmp_path, Progress())
+    steps = log(tmp_path)
+    assert len(steps) == 2 and all(m["grad_norm"] > 0 and m["loss_sparse"] > 0 for m in steps)
+    assert "reused" in " ".join(RunFolder(tmp_path).info["notes"])
+
+    from peft import AutoPeftModelForCausalLM
+
+    model = AutoPeftModelForCausalLM.from_pretrained(tmp_path / "adapter")
+    assert all(weight.any() for name, weight in model.named_parameters() if "lora_B" in name)
