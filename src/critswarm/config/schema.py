@@ -34,6 +34,7 @@ class _Section(BaseModel):
 
 class ModelConfig(_Section):
     name: Annotated[str, Field(min_length=1)]
+    trust_remote_code: bool
     device: Literal["auto", "cpu", "cuda", "mps"]
     precision: Literal["auto", "fp32", "bf16"]
     threads: Count
@@ -47,6 +48,7 @@ class ModelConfig(_Section):
 
 
 class TaskConfig(_Section):
+    generator: Annotated[str, Field(min_length=1)]
     corpus: str
     corpus_tokens: Choices[Size]
     slots: Choices[Annotated[int, Field(ge=2, le=4)]]
@@ -67,6 +69,7 @@ class TaskConfig(_Section):
 class SwarmConfig(_Section):
     agents: Choices[Size]
     degree: Choices[Size]
+    topology: Annotated[str, Field(min_length=1)]
     max_steps: Size
     turns_per_agent: Size
     gate_threshold: Probability
@@ -135,6 +138,11 @@ class EvalConfig(_Section):
     bootstrap: Count
 
 
+class LogConfig(_Section):
+    tensorboard: bool
+    wandb: str
+
+
 class Config(_Section):
     seed: Count
     model: ModelConfig
@@ -145,3 +153,4 @@ class Config(_Section):
     warm_start: WarmStartConfig
     train: TrainConfig
     eval: EvalConfig
+    log: LogConfig
