@@ -11,19 +11,21 @@ from critswarm.study.controls import compare
 from critswarm.study.evaluate import HeldOut, outcome, summarise
 from critswarm.study.probes import run_probes
 from critswarm.study.records import Record, credited_records
+from critswarm.study.replays import Replays, warm_start_replays, write_replays
 from critswarm.world import World
 
 
 def measure(run: RunFolder, world: World, learner: Learner, progress: Progress) -> dict[str, Any]:
-    """Write the final traces, and return the held-out results beside the controls."""
+    """Write the final traces and the replays, and return the held-out results beside the controls."""
     config, settings = world.config, world.config.eval
     policy = world.policy(learner.sampler())
 
     progress.stage("Held-out episodes", settings.tasks)
-    outcomes, records = [], list[Record]()
+    outcomes, records, replays = [], list[Record](), Replays("trained", policy)
     for credited in HeldOut.final(world).credited(policy, progress, counterfactual=True):
         outcomes.append(outcome(credited.episode, world))
         records += credited_records(credited)
+        replays.offer(credited)
     sizes = sorted(set(settings.sizes))
     others = [n for n in sizes if n not in config.swarm.agents and settings.size_tasks]
     progress.stage("Other swarm sizes", settings.size_tasks * len(others))
@@ -40,4 +42,6 @@ def measure(run: RunFolder, world: World, learner: Learner, progress: Progress) 
         write_trace(run.trace("probes"), single)
         merged = run_probes(world, policy, scenarios(config, sizes[-1:]), progress, all_fragments=True)
         write_trace(run.trace("probes-all-fragments"), merged)
+    before = warm_start_replays(world, world.policy(learner.sampler(reference=True)), progress)
+    write_replays(run, [before, replays])
     return compare(world, learner, progress, summarise(outcomes))
