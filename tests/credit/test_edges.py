@@ -81,7 +81,9 @@ def test_in_a_chain_a_message_acts_through_the_read_that_it_prompted():
                 r.key == read.query for r in find_records(read.text)
             ):
                 suppliers = {o.broadcast for e in turn.view.past for o in e.seen if read.query in o.text}
-                assert set(parents[number]) == suppliers
+                # A copy that arrives with the read result would open the gate by itself, as news.
+                copies = {o.broadcast for o in turn.view.new[1:] if read.query in o.text}
+                assert set(parents[number]) == suppliers | copies
                 checked += 1
     assert checked >= 10
 

@@ -104,8 +104,9 @@ def test_a_first_match_reader_is_fooled_by_decoys_and_a_careful_one_is_not():
 
     credulous = Scripted(1, 1, 0, credulous=True)
     assert solved(FLOOD, 2) == solved(credulous, 0) == 100
-    # It is right only if a slot's fragment comes before any decoy that is wrong in it: a third of the time.
-    assert 20 < solved(credulous, 2) < 47
+    # The first of the six decoys fills every open slot, so the fragment that it is wrong about has to come
+    # before them all: one time in seven. The bounds are three binomial standard deviations.
+    assert 4 <= solved(credulous, 2) <= 25
 
 
 def test_a_window_too_small_for_the_longest_record_is_refused():

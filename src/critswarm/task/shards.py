@@ -57,7 +57,8 @@ class Reader:
     def __init__(self, shards: Sequence[Shard], budget: int) -> None:
         self.shards, self.budget, self.used = shards, budget, 0
         self._corpus = shards[0].corpus
-        self._read: dict[int, list[int]] = {}
+        self._read: dict[int, dict[int, float]] = {}
+        """For each agent, the windows that its queries returned, and how well each matched."""
 
     def read(self, agent: int, request: Query | Span) -> str:
         """The text that the request finds in the agent's own shard, or "" if it finds or can afford none."""
@@ -73,16 +74,18 @@ class Reader:
         return self._corpus.tokenizer.decode(tokens).strip("\ufffd").strip()
 
     def _best_unread(self, agent: int, query: str) -> Tokens:
-        shard, read = self.shards[agent], self._read.setdefault(agent, [])
-        if len(read) == len(shard.passages):
-            return ()
+        shard, read = self.shards[agent], self._read.setdefault(agent, {})
         weights, prose_scores = _scored(self._corpus, query)
         scores = prose_scores[shard.passages]
         for index, (_, words) in shard.planted.items():
             scores[index] = sum(weight for term, weight in weights.items() if term in words)
-        scores[read] = -1
-        read.append(int(scores.argmax()))
-        return shard.window(read[-1])
+        # A better match counts as unread. In a chain, a fragment often comes up as a near miss before its
+        # key is known, and could otherwise never be found.
+        scores[[index for index, score in read.items() if scores[index] <= score]] = -1
+        if scores[best := int(scores.argmax())] < 0:
+            return ()
+        read[best] = scores[best]
+        return shard.window(best)
 
 
 @lru_cache(maxsize=16)
