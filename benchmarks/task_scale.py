@@ -1,0 +1,42 @@
+"""Time the making of tasks of 20M tokens for 256 agents, and a first read by every agent.
+
+python benchmarks/task_scale.py [PRESET|FILE|key=value]...
+"""
+
+import resource
+import statistics
+import sys
+import time
+
+from critswarm.config.load import load_config
+from critswarm.config.scenario import scenarios
+from critswarm.task.shards import Query, Reader
+from critswarm.world import load_world
+
+TASKS, MAX_SECONDS, MAX_GB = 20, 1, 2
+
+
+def main() -> None:
+    config = load_config([*sys.argv[1:], "task.corpus_tokens=20_000_000", "swarm.agents=256"])
+    world = load_world(config, lambda note: None)
+    making, reading = [], []
+    for number in range(TASKS):
+        start = time.perf_counter()
+        task = world.task(scenarios(config), "train", (number,))
+        making.append(time.perf_counter() - start)
+        reader = Reader(task.shards, task.scenario.budget)
+        for agent in range(len(task.shards)):
+            reader.read(agent, Query(task.question.key))
+        reading.append(time.perf_counter() - start - making[-1])
+    peak = (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    )
+    for name, seconds in (("making a task", making), ("256 reads", reading)):
+        print(f"{name}: median {1e3 * statistics.median(seconds):.0f} ms, most {1e3 * max(seconds):.0f} ms")
+    print(f"peak memory: {peak:.2f} GB")
+    if max(making) >= MAX_SECONDS or peak >= MAX_GB:
+        raise SystemExit(f"over the limit of {MAX_SECONDS} s and {MAX_GB} GB")
+
+
+if __name__ == "__main__":
+    main()
