@@ -4,13 +4,13 @@ import math
 from dataclasses import replace
 from statistics import fmean
 
+import kit
 import networkx as nx
 import pytest
 import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-import kit
 from critswarm.backends.hub import NANO
 from critswarm.backends.protocols import Batch, Sample, Trajectory
 from critswarm.credit.advantages import advantages

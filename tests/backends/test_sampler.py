@@ -4,13 +4,13 @@ import json
 import math
 import shutil
 
+import kit
 import numpy as np
 import pytest
 import torch
 import transformers as tf
 from scipy.stats import chisquare
 
-import kit
 from critswarm.backends.hub import NANO
 from critswarm.backends.local.losses import token_logit
 from critswarm.backends.local.sampler import LocalSampler

@@ -1,8 +1,9 @@
 """Scripted episodes whose causal graph is known by construction."""
 
-import pytest
-
 import kit
+import pytest
+from kit import Puppet, has_spoken, messages, on_graph
+
 from critswarm.credit.assign import assign_credit
 from critswarm.credit.edges import trace_back
 from critswarm.credit.leaves import cheap_leaves, counterfactual_leaves
@@ -10,7 +11,6 @@ from critswarm.swarm.actions import parse_values
 from critswarm.swarm.scripted import FLOOD, teacher
 from critswarm.task.matching import ngram_similarity
 from critswarm.task.records import find_records
-from kit import Puppet, has_spoken, messages, on_graph
 
 STAR = [(0, 3), (1, 3), (2, 3)]
 
@@ -83,7 +83,7 @@ def test_in_a_chain_a_message_acts_through_the_read_that_it_prompted():
                 suppliers = {o.broadcast for e in turn.view.past for o in e.seen if read.query in o.text}
                 # A copy that arrives with the read result would open the gate by itself, as news.
                 copies = {o.broadcast for o in turn.view.new[1:] if read.query in o.text}
-                assert set(parents[number]) == suppliers | copies
+                assert set(parents[number]) == (suppliers - {None}) | copies
                 checked += 1
     assert checked >= 10
 

@@ -3,9 +3,9 @@
 import math
 from collections import Counter
 
+import kit
 import pytest
 
-import kit
 from critswarm.config.scenario import scenarios
 from critswarm.progress import Progress
 from critswarm.stats.trace import Trace

@@ -1,11 +1,11 @@
+import kit
 import numpy as np
 import pytest
+from kit import Puppet, has_spoken, on_graph
 
-import kit
 from critswarm.credit.assign import assign_credit
 from critswarm.swarm.scripted import FLOOD
 from critswarm.train.metrics import episode_metrics, gini
-from kit import Puppet, has_spoken, on_graph
 
 
 def measured(episodes, policy, whole=True):

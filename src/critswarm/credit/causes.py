@@ -53,9 +53,14 @@ def without(view: View, removed: Removal) -> View:
         unsupplied, kept = lost - known, []
         for seen in observations:
             gone = seen.broadcast in removed or not unsupplied.isdisjoint(KEY.findall(seen.query))
-            (lost if gone else known).update(KEY.findall(seen.text))
-            if not gone:
-                kept.append(seen)
+            keys = set(KEY.findall(seen.text))
+            if gone:
+                lost.update(keys)
+                continue
+            kept.append(seen)
+            # A passage about some other case shows keys, but gives no reason to search for them.
+            if seen.broadcast is not None or keys & known:
+                known.update(keys)
         return tuple(kept)
 
     past = tuple(Exchange(keep(exchange.seen), exchange.reply) for exchange in view.past)
