@@ -1,15 +1,27 @@
 """Refuse combinations of settings that cannot work, before any model is loaded."""
 
+import math
+
+from critswarm.config.paths import PLUGINS
 from critswarm.config.scenario import Scenario, phase_scenarios, scenarios
 from critswarm.config.schema import Config
 from critswarm.errors import UserError
+from critswarm.plugins import plugin_file
 
 NANO_RELAY_RATE = 0.15
 """What the shipped model was taught."""
+_MOST_SCENARIOS = 10_000
 
 
 def check(config: Config) -> None:
-    task = config.task
+    task, swarm = config.task, config.swarm
+    for key, value in (("task.generator", task.generator), ("swarm.topology", swarm.topology)):
+        if value != PLUGINS[key] and not plugin_file(value):
+            raise UserError(f"{key} = {value}: expected {PLUGINS[key]}, or your own function as file.py:name")
+    sizes = max(swarm.agents, config.train.mixed_agents, config.eval.sizes, key=len)
+    lists = (sizes, swarm.degree, task.slots, task.decoys, task.corpus_tokens, task.budget)
+    if math.prod(map(len, lists)) > _MOST_SCENARIOS:
+        raise UserError(f"the settings that are lists have over {_MOST_SCENARIOS:,} combinations, the limit")
     if task.depth[0] >= task.depth[1]:
         raise UserError(f"task.depth = {list(task.depth)} is empty: its first value must be the smaller")
     if task.success_reward == task.slot_reward == 0:
@@ -33,9 +45,10 @@ def check_scenario(config: Config, scenario: Scenario, source: str) -> None:
     pair = f"{source} = {n} with swarm.degree = {k}"
     if n > 1 and k >= n:
         raise UserError(f"{pair}: the degree must be below the number of agents")
-    if n * k % 2:
+    regular = config.swarm.topology == PLUGINS["swarm.topology"]
+    if regular and n * k % 2:
         raise UserError(f"{pair}: no regular graph exists, because agents × degree is odd")
-    if k == 1 and n > 2:
+    if regular and k == 1 and n > 2:
         raise UserError(f"{pair}: a graph of degree 1 cannot be connected")
     if 1 < n < scenario.slots and scenario.decoys:
         raise UserError(

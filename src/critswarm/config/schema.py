@@ -1,8 +1,12 @@
-"""Every setting with its type and range. The values come from the presets."""
+"""Every setting with its type and range. The values come from the presets.
+
+A stored config is read without the presets. So a setting that is added later needs a default here, and
+that default must do what critswarm did before the setting existed.
+"""
 
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -11,17 +15,30 @@ def _not_a_flag(value: Any) -> Any:
     return value
 
 
+def _no_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("it contains a NUL character")
+    return text
+
+
+MOST_AGENTS = 10_000
+MOST_TOKENS = 10**9
+
 T = TypeVar("T")
+Text = Annotated[str, AfterValidator(_no_nul)]
+Name = Annotated[Text, Field(min_length=1)]
 _Number = Annotated[T, BeforeValidator(_not_a_flag)]
-Count = Annotated[_Number[int], Field(ge=0)]
-Size = Annotated[_Number[int], Field(ge=1)]
+Count = Annotated[_Number[int], Field(ge=0, lt=2**63)]
+Size = Annotated[_Number[int], Field(ge=1, lt=2**63)]
+Agents = Annotated[Size, Field(le=MOST_AGENTS)]
+Length = Annotated[Size, Field(le=MOST_TOKENS)]
 Weight = Annotated[_Number[float], Field(ge=0)]
 Positive = Annotated[_Number[float], Field(gt=0)]
 Share = Annotated[_Number[float], Field(ge=0, le=1)]
 Probability = Annotated[_Number[float], Field(gt=0, lt=1)]
 Choices = Annotated[
     tuple[T, ...],
-    Field(min_length=1),
+    Field(min_length=1, max_length=100),
     BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value,)),
     PlainSerializer(lambda values: values[0] if len(values) == 1 else list(values)),
 ]
@@ -33,14 +50,14 @@ class _Section(BaseModel):
 
 
 class ModelConfig(_Section):
-    name: Annotated[str, Field(min_length=1)]
-    trust_remote_code: bool
+    name: Name
+    trust_remote_code: bool = False
     device: Literal["auto", "cpu", "cuda", "mps"]
     precision: Literal["auto", "fp32", "bf16"]
-    threads: Count
+    threads: Annotated[Count, Field(le=4096)]
     context: Size
     instructions: Literal["brief", "full"]
-    lora_rank: Size
+    lora_rank: Annotated[Size, Field(le=4096)]
     lora_alpha: Size
     lora_targets: Choices[str]
     cache_mb: Size
@@ -48,9 +65,9 @@ class ModelConfig(_Section):
 
 
 class TaskConfig(_Section):
-    generator: Annotated[str, Field(min_length=1)]
-    corpus: str
-    corpus_tokens: Choices[Size]
+    generator: Name = "needle"
+    corpus: Text
+    corpus_tokens: Choices[Length]
     slots: Choices[Annotated[int, Field(ge=2, le=4)]]
     decoys: Choices[Annotated[Count, Field(le=64)]]
     lookalikes: Annotated[Count, Field(le=1024)]
@@ -58,18 +75,18 @@ class TaskConfig(_Section):
     depth: tuple[Share, Share]
     reads: Literal["query", "span", "both"]
     window: Size
-    budget: Choices[Positive]
+    budget: Choices[Annotated[Positive, Field(le=MOST_TOKENS)]]
     budget_unit: Literal["windows", "share"]
-    matcher: Annotated[str, Field(min_length=1)]
+    matcher: Name
     success_reward: Weight
     slot_reward: Weight
     read_cost: Share
 
 
 class SwarmConfig(_Section):
-    agents: Choices[Size]
+    agents: Choices[Agents]
     degree: Choices[Size]
-    topology: Annotated[str, Field(min_length=1)]
+    topology: Name = "random_regular"
     max_steps: Size
     turns_per_agent: Size
     gate_threshold: Probability
@@ -112,8 +129,8 @@ class TrainConfig(_Section):
     phase_steps: tuple[Count, Count, Count, Count]
     hold: Count
     on_unmet: Literal["continue", "stop"]
-    solo_corpus_tokens: Size
-    mixed_agents: Choices[Size]
+    solo_corpus_tokens: Length
+    mixed_agents: Choices[Agents]
     group_size: Size
     groups: Size
     updates: Size
@@ -130,7 +147,7 @@ class TrainConfig(_Section):
 class EvalConfig(_Section):
     tasks: Size
     seed: Count
-    sizes: Choices[Annotated[int, Field(ge=2)]]
+    sizes: Choices[Annotated[int, Field(ge=2, le=MOST_AGENTS)]]
     size_tasks: Count
     probes: Count
     probe_turns: Size
@@ -139,8 +156,8 @@ class EvalConfig(_Section):
 
 
 class LogConfig(_Section):
-    tensorboard: bool
-    wandb: str
+    tensorboard: bool = False
+    wandb: Text = ""
 
 
 class Config(_Section):
@@ -153,4 +170,4 @@ class Config(_Section):
     warm_start: WarmStartConfig
     train: TrainConfig
     eval: EvalConfig
-    log: LogConfig
+    log: LogConfig = LogConfig()

@@ -10,22 +10,22 @@ from typing import Any
 from critswarm.errors import UserError
 from critswarm.stats.trace import Trace
 from critswarm.stats.trace_lines import TRACE_VERSION
-from critswarm.textfile import read_text
+from critswarm.textfile import parse_json, read_lines
 
+_LONGEST_LINE = 10_000_000
 # JSON allows these raw inside a string, but many readers of lines split at them.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 def read_trace(path: Path) -> Trace:
     """The trace in a file, or a refusal that names the line at fault."""
+    # With their texts, a million broadcasts are too many to hold, so the file is streamed.
     try:
-        # With their texts, a million broadcasts are too many to hold, so the usual encoding is streamed.
-        with path.open(encoding="utf-8-sig") as lines:
-            return _parse(path, lines)
-    except UnicodeDecodeError:
-        return _parse(path, read_text(path).split("\n"))
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from error
+        return Trace.from_lines(_records(read_lines(path, _LONGEST_LINE)))
+    except UserError as error:
+        if str(error).startswith("line "):
+            raise UserError(f"{path}, {error}") from None
+        raise
 
 
 def write_trace(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
@@ -40,6 +40,8 @@ def write_trace(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
             for record in records:
                 line = json.dumps({**record, "version": TRACE_VERSION}, ensure_ascii=False, allow_nan=False)
                 file.write(line.translate(_LINE_BREAKS) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from error
@@ -48,25 +50,18 @@ def write_trace(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
             partial.unlink()
 
 
-def _parse(path: Path, lines: Iterable[str]) -> Trace:
-    try:
-        return Trace.from_lines(_records(lines))
-    except UserError as error:
-        raise UserError(f"{path}, {error}") from None
-
-
-def _records(lines: Iterable[str]) -> Iterator[tuple[int, object]]:
-    for number, line in enumerate(lines, 1):
+def _records(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, object]]:
+    for number, line in lines:
         # Joining files that each start with a byte-order mark leaves marks inside.
         if not (text := line.lstrip("\ufeff").rstrip()):
             continue
         try:
-            record = json.loads(text)
+            record = parse_json(text)
         except json.JSONDecodeError as error:
             raise UserError(
                 f"line {number}: broken JSON ({error.msg.removesuffix(' at')} at column {error.colno}); "
                 "a trace has one whole JSON object on each line"
             ) from None
-        except (ValueError, RecursionError):
-            raise UserError(f"line {number}: a number is too long, or the nesting too deep") from None
+        except UserError as error:
+            raise UserError(f"line {number}: {error}") from None
         yield number, record

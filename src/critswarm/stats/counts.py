@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from critswarm.errors import UserError
-from critswarm.textfile import read_text
+from critswarm.textfile import MB, read_text
 
 DecimalMark = Literal["point", "comma"]
 
+_MOST_BYTES = 200 * MB
 _LONGEST_LINE = 100_000
 _LARGEST = 10**15
 _MARKS: dict[DecimalMark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
@@ -50,7 +51,7 @@ class _Row(NamedTuple):
 
 def read_counts(path: Path, *, column: str | None = None, decimal: DecimalMark | None = None) -> Counts:
     """`column` is a header's name, or a position from 1. `decimal` is the file's decimal mark."""
-    text = read_text(path).translate(_PLAIN)
+    text = read_text(path, _MOST_BYTES).translate(_PLAIN)
     try:
         return _read(text, column, decimal)
     except UserError as error:

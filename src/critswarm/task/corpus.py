@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from critswarm.errors import UserError
+from critswarm.task.prose import UNSPACED
 from critswarm.tokens import Tokenizer
 
-_WORD = re.compile(r"\w+")
+_WORD = re.compile(rf"[^\W{UNSPACED}]+|\w")
+"""In a script without spaces, each character is a term."""
 _CHUNK = 200_000
 
 

@@ -2,24 +2,32 @@
 
 import glob
 import hashlib
-import unicodedata
-from dataclasses import dataclass
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from critswarm.errors import UserError
-from critswarm.textfile import read_text
+from critswarm.task.documents import SUFFIXES, read_document
+from critswarm.task.prose import one_line, unwrap
+from critswarm.textfile import MB
 
-SUFFIXES = (".txt", ".md", ".markdown", ".rst", ".text")
+MOST_BYTES = 500 * MB
+MOST_FILES = 200_000
+_NOTED_FILES = 10
 
 
 @dataclass(frozen=True)
 class Source:
     text: str
     notes: tuple[str, ...] = ()
+    files: Mapping[str, str] = field(default_factory=dict)
+    """A short hash of each file's text, by its name within the corpus."""
 
-    @property
+    @cached_property
     def sha256(self) -> str:
-        return hashlib.sha256(self.text.encode()).hexdigest()
+        return _sha256(self.text)
 
 
 def load_source(spec: str) -> Source:
@@ -27,40 +35,76 @@ def load_source(spec: str) -> Source:
     if not spec:
         from pydoc_data.topics import topics
 
-        return Source(_normalise(" ".join(topics[name] for name in sorted(topics))))
-    path = Path(spec).expanduser()
-    if path.is_file():
-        return Source(_read(path))
-    texts, notes = [], []
-    for file in _files(path):
-        try:
-            if path.is_dir() and file.suffix.lower() not in SUFFIXES:
-                raise UserError(f"{file} does not end in {', '.join(SUFFIXES)}")
-            texts.append(_read(file))
-        except UserError as error:
-            notes.append(f"Skipped: {error}.")
+        return Source(one_line(" ".join(topics[name] for name in sorted(topics))))
+    path = Path(os.path.expanduser(spec))  # noqa: PTH111
+    try:
+        if path.exists() and not path.is_dir():
+            texts, skipped = {path: read_document(path, MOST_BYTES)}, list[str]()
+        else:
+            texts, skipped = _read_all(path)
+    except OSError as error:
+        raise UserError(f"task.corpus = {spec} cannot be read: {error.strerror}") from error
+    notes = [f"Skipped: {cause}." for cause in skipped[:_NOTED_FILES]]
+    if len(skipped) > _NOTED_FILES:
+        notes.append(f"Skipped {len(skipped) - _NOTED_FILES:,} more files.")
     if not texts:
-        raise UserError(" ".join([f"task.corpus = {spec} holds no text.", *notes[:3]]))
-    return Source(" ".join(texts), tuple(notes))
+        raise UserError(" ".join([f"task.corpus = {spec} holds no text.", *notes]))
+    root = os.path.commonpath([file.parent for file in texts])
+    files = {file.relative_to(root).as_posix(): _sha256(unwrap(text))[:12] for file, text in texts.items()}
+    return Source(unwrap(" ".join(texts.values())), tuple(notes), files)
 
 
-def _files(path: Path) -> list[Path]:
-    if path.is_dir():
-        inside = (file.relative_to(path) for file in path.rglob("*") if file.is_file())
-        return sorted(path / file for file in inside if not any(part[0] == "." for part in file.parts))
-    matches = sorted(Path(name) for name in glob.glob(str(path), recursive=True))  # noqa: PTH207
-    if not matches:
+def _read_all(path: Path) -> tuple[dict[Path, str], list[str]]:
+    """Sizes are added up before any file is read, so that a corpus past the limit is refused quickly."""
+    wanted, skipped, size = set[Path](), list[str](), 0
+    for count, (file, fault) in enumerate(_candidates(path), 1):
+        if fault or not file.is_file():
+            skipped.append(f"{file} {fault or 'is not a plain file'}")
+        elif file not in wanted:
+            wanted.add(file)
+            size += file.stat().st_size
+        if count > MOST_FILES or size > MOST_BYTES:
+            limit = f"{MOST_FILES:,} files" if count > MOST_FILES else f"{MOST_BYTES // MB} MB"
+            raise UserError(f"task.corpus = {path} is over the limit of {limit}. Choose a part with a glob")
+    texts = {}
+    for file in sorted(wanted, key=lambda file: file.parts):
+        try:
+            texts[file] = read_document(file, MOST_BYTES)
+        except UserError as error:
+            skipped.append(str(error))
+    return texts, sorted(skipped)
+
+
+def _candidates(path: Path) -> Iterator[tuple[Path, str]]:
+    """Each file, and why it is no part of the corpus if its name or place says so."""
+    matches = [str(path)] if path.is_dir() else glob.iglob(str(path), recursive=True)  # noqa: PTH207
+    found = False
+    for match in map(Path, matches):
+        found = True
+        if not match.is_dir():
+            if not any(map(_is_run, match.parents)):
+                yield match, ""
+        elif match == path or "**" not in str(path):  # A recursive glob reaches the files by itself.
+            yield from _inside(match)
+    if not found:
         raise UserError(f"task.corpus = {path}: no such file or folder")
-    return [file for file in matches if file.is_file()]
 
 
-def _read(path: Path) -> str:
-    text = _normalise(read_text(path))
-    if not text:
-        raise UserError(f"{path} is empty")
-    return text
+def _inside(top: Path) -> Iterator[tuple[Path, str]]:
+    for name, folders, files in os.walk(top):
+        folder = Path(name)
+        folders[:] = [inner for inner in folders if inner[0] != "." and not _is_run(folder / inner)]
+        yield from (
+            (folder / inner, "links to a folder") for inner in folders if (folder / inner).is_symlink()
+        )
+        for file in (folder / file for file in files if file[0] != "."):
+            yield file, "" if file.suffix.lower() in SUFFIXES else "is not a text, Markdown or JSON file"
 
 
-def _normalise(text: str) -> str:
-    """One line with single spaces, so that wrapping and line endings make no difference."""
-    return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").replace("\x1a", "").split())
+def _is_run(folder: Path) -> bool:
+    """A run that is kept inside its own corpus would change that corpus with every step."""
+    return (folder / "run.json").is_file() and (folder / "config.toml").is_file()
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
