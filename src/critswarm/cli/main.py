@@ -10,6 +10,7 @@ from critswarm.cli.calibrate import calibrate
 from critswarm.cli.console import err
 from critswarm.cli.evaluate import evaluate
 from critswarm.cli.fit import fit
+from critswarm.cli.report import report
 from critswarm.cli.simulate import simulate
 from critswarm.cli.sweep import sweep
 from critswarm.cli.task import task
@@ -28,6 +29,7 @@ app.command()(train)
 app.command("eval")(evaluate)
 app.command()(task)
 app.command()(sweep)
+app.command()(report)
 app.command()(fit)
 app.command()(analyze)
 app.command()(simulate)

@@ -17,7 +17,6 @@ from critswarm.swarm.gate import Gate
 from critswarm.swarm.turns import Policy, Turn
 from critswarm.world import World
 
-FORMAT = 1
 _OF_EACH_OUTCOME = 2
 _WARM_START_TASKS = 16
 
@@ -55,7 +54,7 @@ def warm_start_replays(world: World, policy: Policy, progress: Progress) -> Repl
 def write_replays(run: RunFolder, policies: Sequence[Replays]) -> None:
     searched = {replays.name: replays.searched for replays in policies}
     episodes = [episode for replays in policies for episode in replays.episodes]
-    run.write("replays.json", {"format": FORMAT, "searched": searched, "episodes": episodes})
+    run.write("replays.json", {"searched": searched, "episodes": episodes})
 
 
 def describe(credited: Credited, policy: Policy) -> dict[str, Any]:

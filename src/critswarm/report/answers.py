@@ -1,0 +1,140 @@
+"""The report's opening: four questions, each answered no more strongly than the numbers allow."""
+
+from dataclasses import dataclass
+
+from critswarm.report.material import Material, Result
+from critswarm.report.outcomes import crossing_sentence, unaltered
+from critswarm.report.wording import interval, result
+
+_CRITICAL = {
+    "critical": "Yes, within the test's tolerance",
+    "subcritical": "No: it is subcritical",
+    "supercritical": "No: it is supercritical",
+    "inconclusive": "The data cannot say",
+}
+_MEANINGS = {
+    "critical": "A broadcast causes about one more, and cascades grow with the swarm as critical ones do.",
+    "subcritical": "A broadcast causes less than one more, so news dies out.",
+    "supercritical": "A broadcast causes more than one more, so news floods the swarm.",
+    "inconclusive": "The calibrated verdict is inconclusive.",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    headline: str
+    text: str
+    command: str = ""
+
+
+def answers(material: Material) -> list[Answer]:
+    return [
+        Answer("Did the swarm solve the task?", *_solved(material)),
+        Answer("Is it critical?", *_critical(material)),
+        Answer("Did criticality help?", *_helped(material)),
+        Answer("How sure are we?", *_sure(material)),
+    ]
+
+
+def _solved(material: Material) -> tuple[str, ...]:
+    if material.config is None:
+        return "A trace does not say", "It records who caused whom to speak, and not what the swarm answered."
+    if material.running:
+        text = "The final evaluation comes at the end of the run."
+        if checks := [line for line in material.metrics if line.get("held_out")]:
+            last, check = checks[-1], checks[-1]["held_out"]
+            text += (
+                f" At the latest check, at step {last['step']:,} in phase {last['phase']}, "
+                f"{'the swarm' if last['phase'] else 'one agent alone'} solved "
+                f"{result(check, 'success')} of {check['episodes']:,} held-out tasks."
+            )
+        return "Not known yet", text
+    policies = material.summary["policies"]
+    trained, untrained = policies["trained"], policies["untrained"]
+    solved, tasks = round(trained["success"] * trained["episodes"]), trained["episodes"]
+    change = {1: "Training raised it.", -1: "Training lowered it.", 0: "The two intervals overlap."}
+    return (
+        f"{'No: in' if not solved else 'Yes: in' if solved == tasks else 'In'} {solved:,} of {tasks:,} tasks",
+        f"It got every slot right in {result(trained, 'success')} of held-out tasks, against "
+        f"{result(untrained, 'success')} before training. {change[_order(trained, untrained, 'success')]}",
+    )
+
+
+def _critical(material: Material) -> tuple[str, ...]:
+    if material.analysis is None:
+        return "Not known yet", "The verdict comes from probes at the end of the run.", material.command()
+    verdict = material.analysis["verdict"]
+    return _CRITICAL[verdict], f"{_MEANINGS[verdict]} {material.analysis['reason']}"
+
+
+def _helped(material: Material) -> tuple[str, ...]:
+    if material.config is None:
+        return (
+            "A trace does not say",
+            "That takes task results at several levels of talk, from a run's sweep.",
+        )
+    talk = ""
+    if policies := material.summary.get("policies"):
+        trained, silent = policies["trained"], policies["no_comm"]
+        lead = {1: "Talking helped", -1: "Talking did harm", 0: "Talking was not shown to help"}
+        talk = (
+            f" {lead[_order(trained, silent, 'efficiency')]}: efficiency-weighted success E is "
+            f"{trained['efficiency']:.3f}, against {silent['efficiency']:.3f} in silence and "
+            f"{policies['flood']['efficiency']:.3f} for a script that relays all news."
+        )
+    if not (sweep := next(filter(unaltered, material.sweeps), None)):
+        text = "That takes a sweep of the gate from silence to chatter."
+        return "Not measured", text + talk, sweep_command(material)
+    headline, text = _peak(sweep)
+    return headline, text + talk
+
+
+def sweep_command(material: Material) -> str:
+    return f"critswarm sweep {material.path} && critswarm report {material.path}"
+
+
+def _peak(sweep: Result) -> tuple[str, str]:
+    """Compare the biases next to the critical point with those further off, by their intervals of E."""
+    points, text = sweep["points"], f"In the sweep, {crossing_sentence(sweep)}"
+    if not sweep["critical_bias"]:
+        return "The sweep cannot say", text
+    bias = sweep["critical_bias"]["value"]
+    below, above = [p for p in points if p["bias"] < bias], [p for p in points if p["bias"] > bias]
+    near = [*below[-1:], *(p for p in points if p["bias"] == bias), *above[:1]]
+    best, best_near = (max(group, key=lambda p: p["efficiency"]) for group in (points, near))
+    text += f" E is highest at {best['bias']:+g}, with {result(best, 'efficiency')}"
+    if best in near:
+        text += ", which is next to that point."
+    else:
+        text += f". Next to the critical point its best is {result(best_near, 'efficiency')}."
+    if all(_order(best, point, "efficiency") == 1 for point in near):
+        return "No: E is higher elsewhere", text
+    sides = below[:-1], above[1:]
+    if best in near and all(any(_order(best, p, "efficiency") == 1 for p in side) for side in sides):
+        return "E peaks near the critical point", text
+    return "No benefit was shown", f"{text} Within the intervals, that is not a peak there."
+
+
+def _order(first: Result, second: Result, key: str) -> int:
+    """1 or -1 if the first interval lies wholly above or below the second, and otherwise 0."""
+    a, b = first[f"{key}_interval"], second[f"{key}_interval"]
+    return 0 if not (a and b) else int(a[0] > b[1]) - int(a[1] < b[0])
+
+
+def _sure(material: Material) -> tuple[str, ...]:
+    if (analysis := material.analysis) is None:
+        return "The run has not finished", "The curves and cascades below are from training so far."
+    unit = "probes" if analysis["verdict_from"] == "probes" else "episodes"
+    counts = ", ".join(f"{size['episodes']:,} at N = {size['agents']:,}" for size in analysis["by_size"])
+    parts = [f"The verdict rests on {sum(size['episodes'] for size in analysis['by_size']):,} {unit}"]
+    parts[0] += f": {counts}." if counts else "."
+    parts += [caution for caution in analysis["cautions"] if caution not in analysis["reason"]]
+    if material.config is None:
+        parts.append("It takes the trace's causal edges as true, and assumes that the graph is random.")
+        headline = f"m = {interval(m)}" if (m := analysis["branching_ratio"]) else "Too little data"
+        return headline, " ".join([*parts, "Brackets hold 95% intervals."])
+    if material.info["status"] == "stopped":
+        parts.append("Training stopped early, at a phase whose criterion was not met.")
+    parts.append("Brackets hold 95% intervals over tasks or probes. Another training seed may end elsewhere.")
+    return f"One run, with seed {material.config.seed}", " ".join(parts)

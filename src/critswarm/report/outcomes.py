@@ -1,0 +1,75 @@
+"""What the swarm achieves: beside its controls, and across the sweep of its gate's bias."""
+
+from critswarm.report.figure import Figure, Mark, Missing, Panel, Series, estimate_of
+from critswarm.report.material import Material, Result
+from critswarm.report.wording import POLICIES, RESULTS
+
+_PROBED = {
+    "branching_ratio": ("Branching ratio of probes", "m"),
+    "moment_ratio": ("Typical reach of probes", "⟨s²⟩/⟨s⟩"),
+}
+_UNITS = {"success": "share of tasks", "efficiency": "E", "broadcasts": "broadcasts per episode"}
+
+
+def controls(policies: Result) -> list[Panel]:
+    rows = [POLICIES.get(name, name) for name in policies]
+    panels: list[Panel] = []
+    for key, (title, _) in RESULTS.items():
+        series = Series.of_estimates(key, enumerate(estimate_of(r, key) for r in policies.values()), "points")
+        panels.append(Figure(f"controls-{key}", title, "policy", _UNITS[key], [series], rows=rows))
+    return panels
+
+
+def unaltered(sweep: Result) -> bool:
+    """Whether bias 0 is the swarm that the run trained: settings under `eval` change only the sample."""
+    return sweep["policy"] == "trained" and all(o.strip().startswith("eval.") for o in sweep["overrides"])
+
+
+def crossing_sentence(sweep: Result) -> str:
+    if not (crossing := sweep["critical_bias"]):
+        return "m was not seen to cross 1 between the biases that were swept."
+    low, high = (
+        "beyond the sweep" if b is None else f"{b:+z.2f}" for b in (crossing["low"], crossing["high"])
+    )
+    return f"m crosses 1 at a bias of {crossing['value']:+z.2f} [{low}, {high}]."
+
+
+def phase_diagram(material: Material, sweep: Result) -> list[Panel]:
+    points, name = sweep["points"], f"sweep-{sweep['name']}"
+    here = "trained swarm" if unaltered(sweep) else "no bias"
+    marks = [Mark(here, 0)]
+    if crossing := sweep["critical_bias"]:
+        marks.append(Mark("critical point", crossing["value"], crossing["low"], crossing["high"]))
+
+    def panel(key: str, title: str, unit: str) -> Panel:
+        found = [(p["bias"], estimate_of(p, key) if key in RESULTS else p[key]) for p in points]
+        series = [Series.of_estimates("measured", found, "joined")]
+        if not series[0].x:
+            command = f"critswarm sweep {material.path} eval.probes=1000 eval.probe_turns=1000000"
+            return Missing(title, "No bias had enough probes, or enough answers to them.", command)
+        if key == "branching_ratio":
+            series.append(Series("m = 1", [points[0]["bias"], points[-1]["bias"]], [1, 1], "guide", 1))
+        cover = [(points[0]["bias"], 0.0), (points[-1]["bias"], 0.0)]
+        label = f"{name}-{key.replace('_', '-')}"
+        return Figure(label, title, "bias added to the gate's logit", unit, series, marks=marks, cover=cover)
+
+    named = {**_PROBED, **{key: (title, _UNITS[key]) for key, (title, _) in RESULTS.items()}}
+    order = ("branching_ratio", "efficiency", "success", "broadcasts", "moment_ratio")
+    return [*(panel(key, *named[key]) for key in order), *_against_branching(points, name, here)]
+
+
+def _against_branching(points: list[Result], name: str, here: str) -> list[Panel]:
+    measured = [p for p in points if p["branching_ratio"]]
+    series = [
+        Series.of_estimates(
+            label,
+            [(p["branching_ratio"]["value"], estimate_of(p, "efficiency")) for p in kept],
+            "points",
+            tone,
+        )
+        for tone, label in enumerate(("other biases", here))
+        if (kept := [p for p in measured if (p["bias"] == 0) == (label == here)])
+    ]
+    title, marks = "E against the branching ratio", [Mark("m = 1", 1)]
+    figure = Figure(f"{name}-efficiency-by-m", title, "m", "E", series, marks=marks, cover=[(0, 0)])
+    return [figure] if series else []
