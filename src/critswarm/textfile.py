@@ -45,7 +45,7 @@ def _as_windows(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error(_LENIENT, _as_windows)
 
 
-def read_text(path: Path, limit: int) -> str:
+def read_text(path: Path, limit: int = 1000 * MB) -> str:
     """The text of a file of at most `limit` bytes, with `\\n` line endings."""
     with _opened(path) as (file, encoding):
         # A pipe has no size until it has been read.

@@ -1,60 +1,120 @@
-"""Build what a config describes: the corpus, the matcher, the transcript and the back end."""
+"""Build what a config describes: the corpus, the tasks, the matcher, the transcript and the back end."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass, replace
+from typing import Any
 
-from critswarm.backends.protocols import Learner, Sampler
-from critswarm.config.scenario import Scenario, phase_scenarios
-from critswarm.config.schema import Config
+from critswarm.backends.protocols import Learner, Prompt, Sample, Sampler
+from critswarm.config.paths import PLUGINS
+from critswarm.config.scenario import Scenario, planned_scenarios
+from critswarm.config.schema import Config, TaskConfig
+from critswarm.errors import UserError
+from critswarm.plugins import Plugin
 from critswarm.seeds import Key, generator, pick
 from critswarm.swarm.model_policy import ModelPolicy
+from critswarm.swarm.topology import CustomTopology
 from critswarm.swarm.transcript import Transcript
 from critswarm.task.calibration import Calibration, calibrate
 from critswarm.task.corpus import Corpus
-from critswarm.task.generate import Task, check_window, make_task
+from critswarm.task.custom import CustomTasks
+from critswarm.task.generate import Task, Topology, check_window, make_task
 from critswarm.task.lexicon import Split
 from critswarm.task.matching import Matcher, Similarity, ngram_similarity
-from critswarm.task.source import load_source
+from critswarm.task.source import Source, load_source
+from critswarm.tokens import Tokens
+
+_LISTED_FILES = 1000
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The files that a config names, read but not yet tokenised or run."""
+
+    source: Source
+    plugins: dict[str, Plugin]
+
+    @classmethod
+    def read(cls, config: Config) -> "Inputs":
+        named = {"task.generator": config.task.generator, "swarm.topology": config.swarm.topology}
+        plugins = {key: Plugin(key, value) for key, value in named.items() if value != PLUGINS[key]}
+        return cls(load_source(config.task.corpus), plugins)
+
+    def fingerprints(self) -> dict[str, Any]:
+        files = self.source.files
+        return {
+            "corpus_sha256": self.source.sha256,
+            "corpus_files": dict(files) if len(files) <= _LISTED_FILES else {},
+            "code_sha256": {key: plugin.sha256 for key, plugin in self.plugins.items()},
+        }
 
 
 @dataclass(frozen=True)
 class World:
     config: Config
     corpus: Corpus
-    corpus_sha256: str
     transcript: Transcript
     matcher: Matcher
     calibration: Calibration
+    make: Callable[[Corpus, TaskConfig, Scenario, Split, Key], Task] = make_task
+    topology: Topology | None = None
 
     def task(self, scenarios: Sequence[Scenario], split: Split, key: Key) -> Task:
         scenario = pick(generator(*key, "scenario"), scenarios)
-        return make_task(self.corpus, self.config.task, scenario, split, key)
+        return replace(self.make(self.corpus, self.config.task, scenario, split, key), topology=self.topology)
 
     def policy(self, sampler: Sampler) -> ModelPolicy:
-        return ModelPolicy(sampler, self.transcript, self.config.swarm.temperature)
+        return ModelPolicy(FiniteSampler(sampler), self.transcript, self.config.swarm.temperature)
 
 
-def load_world(config: Config, note: Callable[[str], None]) -> World:
+@dataclass(frozen=True)
+class FiniteSampler:
+    """A gate that is NaN stays shut, so diverged weights would otherwise be measured as a quiet swarm."""
+
+    sampler: Sampler
+
+    def token_logits(self, prompts: Sequence[Tokens], token: int) -> list[float]:
+        logits = self.sampler.token_logits(prompts, token)
+        if not all(map(math.isfinite, logits)):
+            raise UserError("the model's output is not finite: training diverged. Try a lower learning rate")
+        return logits
+
+    def generate(
+        self, prompts: Sequence[Prompt], max_tokens: int, stop: Set[int], temperature: float
+    ) -> list[Sample]:
+        return self.sampler.generate(prompts, max_tokens, stop, temperature)
+
+
+def load_world(config: Config, note: Callable[[str], None], inputs: Inputs | None = None) -> World:
     """Refuses what cannot work with this corpus and tokenizer. The cheap checks come first."""
-    source = load_source(config.task.corpus)
-    for text in source.notes:
+    inputs, planned = inputs or Inputs.read(config), planned_scenarios(config)
+    for text in inputs.source.notes:
         note(text)
+    custom = CustomTasks(plugin) if (plugin := inputs.plugins.get("task.generator")) else None
+    topology = CustomTopology(plugin) if (plugin := inputs.plugins.get("swarm.topology")) else None
+    if topology:
+        topology.try_out({(scenario.agents, scenario.degree) for scenario in planned})
 
     from critswarm.backends.hub import load_tokenizer
 
-    tokenizer = load_tokenizer(config.model.name)
-    check_window(tokenizer, config.task)
-    corpus = Corpus(source.text, tokenizer, config.task.window)
+    tokenizer = load_tokenizer(config.model.name, config.model.trust_remote_code)
+    if not custom:
+        check_window(tokenizer, config.task)
+    corpus = Corpus(inputs.source.text, tokenizer, config.task.window)
     if corpus.tokens < (longest := max(config.task.corpus_tokens)):
         note(
             f"The source has {corpus.tokens:,} tokens and a task has {longest:,}, "
             "so its passages are reused in shuffled order."
         )
-    world = World(
-        config, corpus, source.sha256, Transcript(tokenizer, config), *calibrate(_similarity(config))
-    )
-    largest = max(phase_scenarios(config, 1), key=lambda scenario: scenario.slots)
-    world.transcript.check_room(world.task([largest], "train", ("check",)).question)
+    matcher, calibration = calibrate(_similarity(config))
+    if custom:
+        matcher = replace(matcher, own=custom.matches)
+        for text in custom.try_out(corpus, config.task, planned):
+            note(text)
+    transcript = Transcript(tokenizer, config)
+    world = World(config, corpus, transcript, matcher, calibration, custom or make_task, topology)
+    largest = max(planned, key=lambda scenario: scenario.slots)
+    transcript.check_room(world.task([largest], "train", ("check",)).question)
     return world
 
 
@@ -63,10 +123,17 @@ def _similarity(config: Config) -> Similarity:
         return ngram_similarity
     from critswarm.backends.local.loading import EmbeddingSimilarity
 
-    return EmbeddingSimilarity(config.task.matcher)
+    return EmbeddingSimilarity(config.task.matcher, config.model.trust_remote_code)
 
 
 def load_learner(config: Config, note: Callable[[str], None]) -> Learner:
     from critswarm.backends.local import loading
 
     return loading.load_learner(config, note)
+
+
+def model_fingerprint(config: Config) -> dict[str, Any]:
+    """Empty for a hub model that has not been downloaded."""
+    from critswarm.backends.hub import model_sha256
+
+    return {"model_sha256": sha256} if (sha256 := model_sha256(config.model.name)) else {}

@@ -26,12 +26,15 @@ def train(
     config = load_config(layers or [])
     if dry_run:
         from critswarm.runs.folder import RunFolder
-        from critswarm.world import load_world
+        from critswarm.runs.identity import check_inputs, check_settings
+        from critswarm.world import Inputs, load_world
 
-        if folder:
-            RunFolder(folder).check_writable(config)
+        inputs = Inputs.read(config)
+        if folder and (stored := RunFolder(folder)).holds_run():
+            check_settings(stored, config)
+            check_inputs(stored, config, inputs.fingerprints())
         with display() as progress:
-            load_world(config, progress.note)
+            load_world(config, progress.note, inputs)
         if as_json:
             print_json({"config": config.model_dump(mode="json")})
         else:

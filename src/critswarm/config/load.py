@@ -103,7 +103,8 @@ def _file(path: Path) -> Flat:
     values = _read(path)
     with suppress(UserError):  # A whole config also settles the settings that are newer than it is.
         values = flatten(_validate(values))
-    return values | found_in(path.parent, values)
+    # A run's own config keeps its paths as they were typed, relative to the working directory.
+    return values if (path.parent / "run.json").exists() else values | found_in(path.parent, values)
 
 
 def _read(path: Path) -> Flat:

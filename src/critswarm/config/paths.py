@@ -30,7 +30,6 @@ def _names_something(key: str, value: str, folder: Path) -> bool:
         value = plugin_file(value) or value
     elif key != "task.corpus":
         value += "/config.json"  # Or a folder that happens to share a hub model's name would replace it.
-    elif "*" in value or "?" in value or "[" in value:
-        if next(glob.iglob(value, root_dir=folder, recursive=True), None):  # noqa: PTH207
-            return True
+    elif next(glob.iglob(value, root_dir=folder, recursive=True), None):  # noqa: PTH207
+        return True
     return os.path.exists(folder / value)  # noqa: PTH110

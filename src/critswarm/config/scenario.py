@@ -42,3 +42,13 @@ def phase_scenarios(config: Config, phase: int) -> list[Scenario]:
         tokens = config.train.solo_corpus_tokens
         return [replace(s, agents=1, degree=0, slots=2, corpus_tokens=tokens) for s in scenarios(config)]
     return scenarios(config, config.train.mixed_agents if phase == 3 else None)
+
+
+def planned_scenarios(config: Config) -> list[Scenario]:
+    """Those that a run plays, in its phases or in its final measurements."""
+    planned = scenarios(config)
+    planned += [
+        s for phase in (0, 3) if config.train.phase_steps[phase] for s in phase_scenarios(config, phase)
+    ]
+    planned += scenarios(config, config.eval.sizes) if config.eval.size_tasks or config.eval.probes else []
+    return list(dict.fromkeys(planned))

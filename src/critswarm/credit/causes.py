@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import TypeVar
 
 from critswarm.swarm.turns import Exchange, Observation, View
-from critswarm.task.records import KEY
 
 Case = TypeVar("Case", bound=Hashable)
 Removal = frozenset[int]
@@ -46,14 +45,14 @@ def heard(observations: Iterable[Observation]) -> list[int]:
 
 def without(view: View, removed: Removal) -> View:
     """The view less those messages, and less the results of queries for a key that only they supplied."""
-    known, lost = {view.question.key}, set[str]()
+    known, lost, notation = {view.question.key}, set[str](), view.question.notation
 
     def keep(observations: tuple[Observation, ...]) -> tuple[Observation, ...]:
         # A read was asked for before this turn's messages came, so they cannot have supplied its key.
         unsupplied, kept = lost - known, []
         for seen in observations:
-            gone = seen.broadcast in removed or not unsupplied.isdisjoint(KEY.findall(seen.query))
-            keys = set(KEY.findall(seen.text))
+            gone = seen.broadcast in removed or not unsupplied.isdisjoint(notation.keys(seen.query))
+            keys = set(notation.keys(seen.text))
             if gone:
                 lost.update(keys)
                 continue

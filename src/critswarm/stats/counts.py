@@ -51,6 +51,8 @@ class _Row(NamedTuple):
 
 def read_counts(path: Path, *, column: str | None = None, decimal: DecimalMark | None = None) -> Counts:
     """`column` is a header's name, or a position from 1. `decimal` is the file's decimal mark."""
+    if decimal not in (None, *_MARKS):
+        raise UserError(f"decimal must be point or comma, not {decimal!r}")
     text = read_text(path, _MOST_BYTES).translate(_PLAIN)
     try:
         return _read(text, column, decimal)

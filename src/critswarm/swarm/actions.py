@@ -5,12 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from critswarm.task.lexicon import SLOTS
+from critswarm.task.records import NEXT, label_pattern
 from critswarm.task.shards import Query, Span
 
-NEXT = "next"
-"""The label under which a message passes on the next key of a chain."""
-
-_LABEL = re.compile(rf"\b({'|'.join((*SLOTS, NEXT))})\s?[:=]", re.IGNORECASE)
 _SPAN = re.compile(r"([0-9]{1,12})[ ,]+([0-9]{1,12})")
 
 
@@ -27,13 +24,13 @@ class Wait:
 Action = Query | Span | Report | Wait
 
 
-def write_values(values: Mapping[str, str]) -> str:
-    return "; ".join(f"{label}: {values[label]}" for label in (*SLOTS, NEXT) if label in values)
+def write_values(values: Mapping[str, str], slots: tuple[str, ...] = SLOTS) -> str:
+    return "; ".join(f"{label}: {values[label]}" for label in (*slots, NEXT) if label in values)
 
 
-def parse_values(text: str) -> dict[str, str]:
+def parse_values(text: str, slots: tuple[str, ...] = SLOTS) -> dict[str, str]:
     """The labelled values in a text. A label given twice becomes a list, which matches nothing."""
-    _, *parts = _LABEL.split(text)
+    _, *parts = label_pattern(slots).split(text)
     found: dict[str, list[str]] = {}
     for label, raw in zip(parts[::2], parts[1::2], strict=True):
         if any(character.isalnum() for character in raw):
@@ -52,6 +49,6 @@ def parse_action(text: str, slots: tuple[str, ...], reads: str) -> Action:
         case "span" if (span := _SPAN.fullmatch(rest)) and reads != "query":
             return Span(int(span[1]), int(span[2]))
         case "report":
-            if values := {slot: value for slot, value in parse_values(rest).items() if slot in slots}:
+            if values := {slot: value for slot, value in parse_values(rest, slots).items() if slot in slots}:
                 return Report(values)
     return Wait(parsed=False)

@@ -10,9 +10,9 @@ from critswarm.config.schema import SwarmConfig
 from critswarm.seeds import Key, logistic, seed_of, uniform
 from critswarm.swarm.actions import Report
 from critswarm.swarm.gate import Gate
-from critswarm.swarm.topology import Graph, random_regular
+from critswarm.swarm.topology import random_regular
 from critswarm.swarm.turns import Observation, Turn, View
-from critswarm.task.generate import Task
+from critswarm.task.generate import Graph, Task
 from critswarm.task.shards import Query, Reader, Span
 
 Ending = Literal["report", "silence", "cap"]
@@ -32,7 +32,8 @@ class Episode:
     def __init__(self, task: Task, rules: Rules, key: Key, graph: Graph | None = None) -> None:
         scenario = task.scenario
         self.task, self.rules, self.key = task, rules, key
-        self.graph = graph or random_regular(scenario.agents, scenario.degree, seed_of(*key, "graph"))
+        topology = task.topology or random_regular
+        self.graph = graph or topology(scenario.agents, scenario.degree, seed_of(*key, "graph"))
         self.reader = Reader(task.shards, scenario.budget)
         self.turns: list[list[Turn]] = [[] for _ in range(scenario.agents)]
         """Each agent's turns, in order."""

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from critswarm.seeds import uniform
-from critswarm.swarm.actions import NEXT, parse_action, parse_values, write_values
+from critswarm.swarm.actions import parse_action, parse_values, write_values
 from critswarm.swarm.turns import Observation, Reply, View
 from critswarm.task.generate import Question
-from critswarm.task.records import find_records
+from critswarm.task.records import NEXT
 
 
 @dataclass
@@ -29,10 +29,10 @@ class _Knowledge:
         kinds = []
         for observation in observations:
             if observation.broadcast is not None:
-                values = parse_values(observation.text)
+                values = parse_values(observation.text, self.question.slots)
                 kinds.append("heard" if self._learn(values, values.get(NEXT)) else "known")
                 continue
-            for record in find_records(observation.text):
+            for record in self.question.notation.records(observation.text):
                 if record.key not in (self.question.key, self.key, observation.query):
                     kinds.append("other")
                 elif record.verified or credulous:
@@ -94,7 +94,8 @@ class Scripted:
         note = next((note for kind, note in _NOTES.items() if kind in kinds), "nothing new")
         have = " ".join(slot for slot in question.slots if slot in known.values) or "none"
         action = self._action(view, known, old_key, kinds)
-        message = write_values(known.values | ({NEXT: known.link} if known.link else {})) or "nothing"
+        told = known.values | ({NEXT: known.link} if known.link else {})
+        message = write_values(told, question.slots) or "nothing"
         return Reply(
             parse_action(action, question.slots, question.reads),
             action,
@@ -106,7 +107,7 @@ class Scripted:
     def _action(self, view: View, known: _Knowledge, old_key: str, kinds: list[str]) -> str:
         question = view.question
         if len(known.values) == len(question.slots) or (view.last_call and known.values):
-            return f"report {write_values(known.values)}"
+            return f"report {write_values(known.values, question.slots)}"
         if view.last_call:
             return "wait"
         starting = not view.past and not view.new

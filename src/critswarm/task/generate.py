@@ -1,7 +1,7 @@
 """Make one task: draw the answer, write its records, and plant them in the shards."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -13,11 +13,15 @@ from critswarm.seeds import Key, generator, pick
 from critswarm.task import lexicon, records
 from critswarm.task.corpus import Corpus
 from critswarm.task.lexicon import Split
-from critswarm.task.records import Record
+from critswarm.task.records import Notation, Record, Templates
 from critswarm.task.shards import Shard
 from critswarm.tokens import Tokenizer
 
 Kind = Literal["fragment", "decoy", "lookalike"]
+Graph = tuple[tuple[int, ...], ...]
+"""Each agent's neighbours."""
+Topology = Callable[[int, int, int], Graph]
+"""Draws a graph from the number of agents, the degree and a seed."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,12 @@ class Question:
     reads: str
     window: int
     shard_tokens: int
+    wording: str = ""
+    notation: Notation = field(default=Templates(), compare=False, repr=False)
 
     @property
     def text(self) -> str:
-        return f"Case {self.key} needs {', '.join(self.slots)}."
+        return self.wording or f"Case {self.key} needs {', '.join(self.slots)}."
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,8 @@ class Task:
     answer: Mapping[str, str]
     shards: tuple[Shard, ...]
     planted: tuple[Planted, ...]
+    topology: Topology | None = None
+    """The user's own, in place of random regular graphs. It is here so that no episode can miss it."""
 
 
 def make_task(corpus: Corpus, config: TaskConfig, scenario: Scenario, split: Split, key: Key) -> Task:
@@ -67,13 +75,13 @@ def make_task(corpus: Corpus, config: TaskConfig, scenario: Scenario, split: Spl
     lookalikes = [_lookalike(fragments, i % 2 == 0, split, rng) for i in range(config.lookalikes)]
 
     rng = generator(*key, "placement")
-    shards = _cut(corpus, scenario, rng)
+    shards = cut(corpus, scenario, rng)
     kinds: list[Kind] = ["fragment"] * len(fragments)
     kinds += ["decoy"] * len(decoys)
     kinds += ["lookalike"] * len(lookalikes)
     holders = _holders(scenario, rng) + rng.integers(scenario.agents, size=len(lookalikes)).tolist()
     planted = tuple(
-        _plant(shards, holder, kind, record, config.depth, rng)
+        plant(shards, holder, kind, record, pick(rng, records.wordings(record)), config.depth, rng)
         for holder, kind, record in zip(holders, kinds, fragments + decoys + lookalikes, strict=True)
     )
     question = Question(
@@ -128,7 +136,7 @@ def _lookalike(fragments: list[Record], near: bool, split: Split, rng: np.random
     )
 
 
-def _cut(corpus: Corpus, scenario: Scenario, rng: np.random.Generator) -> tuple[Shard, ...]:
+def cut(corpus: Corpus, scenario: Scenario, rng: np.random.Generator) -> tuple[Shard, ...]:
     base, longer = divmod(scenario.corpus_tokens, scenario.agents)
     lengths = [base + (agent < longer) for agent in range(scenario.agents)]
     ends = np.cumsum([-(-length // corpus.window) for length in lengths])
@@ -153,19 +161,24 @@ def _holders(scenario: Scenario, rng: np.random.Generator) -> list[int]:
     return holders
 
 
-def _plant(
+def usable_windows(shards: tuple[Shard, ...], depth: tuple[float, float]) -> range:
+    windows = shards[-1].length // shards[-1].corpus.window
+    return range(int(windows * depth[0]), int(windows * depth[1]))
+
+
+def plant(
     shards: tuple[Shard, ...],
     holder: int,
     kind: Kind,
     record: Record,
+    text: str,
     depth: tuple[float, float],
     rng: np.random.Generator,
 ) -> Planted:
     shard = shards[holder]
-    size, text = shard.corpus.window, pick(rng, records.wordings(record))
+    size, usable = shard.corpus.window, usable_windows(shards, depth)
     tokens = shard.corpus.tokenizer.encode(" " + text)
-    windows = shards[-1].length // size
-    while (index := int(rng.integers(int(windows * depth[0]), int(windows * depth[1])))) in shard.planted:
+    while (index := int(rng.integers(usable.start, usable.stop))) in shard.planted:
         pass
     shard.plant(index, tokens, int(rng.integers(size - len(tokens) + 1)))
     return Planted(holder, index, kind, record, text)

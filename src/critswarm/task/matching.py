@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Protocol
@@ -69,8 +69,12 @@ def parse_date(text: str) -> tuple[int, int, int] | None:
 class Matcher:
     similarity: Similarity
     threshold: float
+    own: Callable[[str, str, str], bool] | None = None
+    """The rule of a user's own task, which replaces the ones below."""
 
     def matches(self, slot: str, given: str, truth: str) -> bool:
+        if self.own:
+            return self.own(slot, given, truth)
         if slot == "date":
             return parse_date(given) is not None and parse_date(given) == parse_date(truth)
         if "".join(content_words(given)) == "".join(content_words(truth)):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Protocol
 
 from critswarm.task.lexicon import SLOTS
 
@@ -33,6 +34,8 @@ FRAGMENT_TEMPLATES = {
 }
 DECOY_TEMPLATES = ("Unverified {key} account: {value}.", "Rumour about {key} says: {value}.")
 LINK = " See {key}."
+NEXT = "next"
+"""The label under which a message passes on the next key of a chain."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,30 @@ class Record:
     values: Mapping[str, str]
     verified: bool
     next_key: str | None = None
+
+
+class Notation(Protocol):
+    """How a task's records and keys are recognised in a text. A model never uses this."""
+
+    def records(self, text: str) -> tuple[Record, ...]: ...
+
+    def keys(self, text: str) -> list[str]: ...
+
+
+class Templates:
+    """The notation of the built-in task."""
+
+    def records(self, text: str) -> tuple[Record, ...]:
+        return find_records(text)
+
+    def keys(self, text: str) -> list[str]:
+        return KEY.findall(text)
+
+
+@lru_cache(maxsize=64)
+def label_pattern(slots: tuple[str, ...]) -> re.Pattern[str]:
+    """What opens a value in a message or a report."""
+    return re.compile(rf"\b({'|'.join((*slots, *SLOTS, NEXT))})\s?[:=]", re.IGNORECASE)
 
 
 def wordings(record: Record) -> list[str]:

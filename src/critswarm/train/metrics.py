@@ -54,7 +54,7 @@ def is_corrupt(broadcast: Turn, episode: Episode) -> bool:
     view = broadcast.view
     earlier = (turn for turn in episode.turns[view.agent] if turn.view.step <= view.step)
     seen = " | ".join(" ".join(words(observation.text)) for turn in earlier for observation in turn.view.new)
-    values = parse_values(broadcast.reply.message or "").values()
+    values = parse_values(broadcast.reply.message or "", view.question.slots).values()
     return any(f" {' '.join(words(value))} " not in f" {seen} " for value in values)
 
 

@@ -14,8 +14,8 @@ _MOST_AGENTS = 16
 _SOLO_EVERY = 6
 
 
-def warm_start(world: World, learner: Learner) -> Iterator[Mapping[str, float]]:
-    """Take the steps one by one and yield their losses. The result becomes the reference policy."""
+def warm_start(world: World, learner: Learner, done: int = 0) -> Iterator[Mapping[str, float]]:
+    """Take the steps after `done` and yield their losses. The result becomes the reference policy."""
     config, settings = world.config, world.config.warm_start
     swarms = [_smaller(scenario, config) for scenario in phase_scenarios(config, 1)]
     solos = phase_scenarios(config, 0) if config.train.phase_steps[0] else swarms
@@ -26,6 +26,8 @@ def warm_start(world: World, learner: Learner) -> Iterator[Mapping[str, float]]:
             key = (config.seed, "warm start", number := next(episodes))
             task = world.task(swarms if number % _SOLO_EVERY else solos, "train", key)
             examples += demonstrate(task, world.transcript, settings.relay_rate, key)
+        if step < done:
+            continue
         rate = settings.learning_rate * min((step + 1) / 10, 1, 2 * (1 - step / settings.steps))
         yield learner.imitate(normalised(examples[: settings.sequences]), world.transcript.speak, rate)
     learner.freeze_reference()

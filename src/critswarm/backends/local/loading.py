@@ -26,7 +26,7 @@ def load_learner(config: Config, note: Callable[[str], None]) -> LocalLearner:
     dtype = choose_dtype(config.model, device)
     with loading("model.name", name):
         model: Any = AutoModelForCausalLM.from_pretrained(
-            locate(name), dtype=dtype, trust_remote_code=False, use_safetensors=True
+            locate(name), dtype=dtype, trust_remote_code=config.model.trust_remote_code, use_safetensors=True
         )
     model.to(device).eval()
     if context > (longest := getattr(model.config.get_text_config(), "max_position_embeddings", context)):
@@ -39,7 +39,7 @@ def load_learner(config: Config, note: Callable[[str], None]) -> LocalLearner:
 class EmbeddingSimilarity:
     """Cosine similarity of sentence embeddings."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, trust_remote_code: bool = False) -> None:
         try:
             from sentence_transformers import SentenceTransformer
         except ImportError as error:
@@ -48,7 +48,12 @@ class EmbeddingSimilarity:
                 "In the checkout, run: pip install '.[embeddings]'"
             ) from error
         with loading("task.matcher", name):
-            self._model = SentenceTransformer(name, device="cpu")
+            self._model = SentenceTransformer(
+                name,
+                device="cpu",
+                trust_remote_code=trust_remote_code,
+                model_kwargs={"use_safetensors": True},
+            )
         self._vectors: dict[str, NDArray[np.float32]] = {}
 
     def __call__(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
