@@ -48,7 +48,7 @@ def train(
     with display() as progress:
         summary = run.train(config, folder, progress)
     if as_json:
-        print_json({"run": str(folder), **summary})
+        print_json({"run": str(folder), "report": str(folder / "report.html"), **summary})
         return
     for phase in summary["phases"]:
         sentence = phase["sentence"].removeprefix("Not measured: ")
@@ -57,4 +57,4 @@ def train(
     show_analysis(summary["analysis"])
     out.print()
     show_policies(summary["policies"])
-    out.print(f"\nThe run is in {folder}")
+    out.print(f"\nThe run is in {folder}, and its report is {folder / 'report.html'}")

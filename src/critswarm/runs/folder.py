@@ -148,6 +148,9 @@ class RunFolder:
         for log in (name for name in LOGS if (self.path / name).exists()):
             kept = (json.dumps(line) + "\n" for line in self.lines(log) if line["step"] <= step)
             write_file(self.path / log, "".join(kept))
+        with writing(self.path):
+            for leftover in (self.path / "traces").glob(".*.partial"):
+                leftover.unlink()
 
     def shelve_results(self) -> Path | None:
         """Move the results out of the way of further training, and say where to if there were any."""

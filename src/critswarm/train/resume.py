@@ -9,9 +9,10 @@ from critswarm.config.load import changed
 from critswarm.config.schema import Config
 from critswarm.errors import UserError
 from critswarm.runs.checkpoints import stored_schedule
+from critswarm.runs.files import writing
 from critswarm.runs.folder import RunFolder
 from critswarm.runs.identity import CAPS, changed_settings
-from critswarm.train.schedule import Schedule
+from critswarm.train.schedule import PHASES, Schedule
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,9 @@ def rewind(run: RunFolder, start: Start, machine: Mapping[str, Any], note: Calla
     for text in records:
         note(text)
         run.add_note(text)
+    with writing(run.path):
+        for phase in range(schedule.phase, PHASES):
+            run.trace(f"phase-{phase}").unlink(missing_ok=True)
     run.set_config(start.config)
     for checkpoint in start.damaged:
         run.store.set_aside(checkpoint)

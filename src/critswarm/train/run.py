@@ -12,6 +12,7 @@ from critswarm.config.paths import found_in
 from critswarm.config.schema import Config
 from critswarm.errors import UserError
 from critswarm.progress import Progress
+from critswarm.report.build import write_report
 from critswarm.runs.analysis import analyze_run
 from critswarm.runs.files import write_folder, writing
 from critswarm.runs.folder import RunFolder
@@ -41,7 +42,7 @@ def train(config: Config, out: Path, progress: Progress) -> dict[str, Any]:
         if (start := find_start(run, config, progress.note) if resuming else Start.fresh(config)) is None:
             check_inputs(run, config, model_fingerprint(config))
             progress.note(f"The run in {out} has ended already. To train again, choose another --out.")
-            return run.read("summary.json")
+            return _reported(run, progress)
 
         world, learner, facts = _load(start.config, inputs, progress)
         machine = {**provenance(), "backend": learner.describe()}
@@ -61,7 +62,7 @@ def train(config: Config, out: Path, progress: Progress) -> dict[str, Any]:
                 trainer = Trainer(run, world, learner, start.schedule, interrupts, progress, loggers.log)
                 trainer.train()
             _finish(run, world, learner, trainer.schedule, progress)
-        return run.read("summary.json")
+        return _reported(run, progress)
 
 
 def _load(config: Config, inputs: Inputs, progress: Progress) -> tuple[World, Learner, dict[str, Any]]:
@@ -93,8 +94,17 @@ def _finish(run: RunFolder, world: World, learner: Learner, schedule: Schedule, 
     analysis = analyze_run(run, policies, bootstrap=settings.bootstrap, seed=settings.seed)
     summary = {"steps": schedule.step, "phases": schedule.ended, "policies": policies, "analysis": analysis}
     run.write("summary.json", summary)
+    (run.path / "report.html").unlink(missing_ok=True)  # One that was made in mid-run is out of date.
     run.set_status("stopped" if schedule.stopped else "finished")
-    measured.unlink()
+
+
+def _reported(run: RunFolder, progress: Progress) -> dict[str, Any]:
+    with writing(run.path):
+        (run.path / "measured.json").unlink(missing_ok=True)
+    if not (run.path / "report.html").exists():
+        progress.stage("Writing the report", 1)
+        write_report(run.path)
+    return run.read("summary.json")
 
 
 @contextmanager
