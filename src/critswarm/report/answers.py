@@ -1,5 +1,6 @@
 """The report's opening: four questions, each answered no more strongly than the numbers allow."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from critswarm.report.material import Material, Result
@@ -18,6 +19,8 @@ _MEANINGS = {
     "supercritical": "A broadcast causes more than one more, so news floods the swarm.",
     "inconclusive": "The calibrated verdict is inconclusive.",
 }
+_LEAST_GAP = 0.01
+"""When every task is solved, E's interval has no width, and a trifle would part two of them."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,10 @@ def _critical(material: Material) -> tuple[str, ...]:
     if material.analysis is None:
         return "Not known yet", "The verdict comes from probes at the end of the run.", material.command()
     verdict = material.analysis["verdict"]
-    return _CRITICAL[verdict], f"{_MEANINGS[verdict]} {material.analysis['reason']}"
+    return _CRITICAL[verdict], (
+        f"{_MEANINGS[verdict]}\nThe test uses the branching ratio m and the growth exponent D. "
+        f"{material.analysis['reason']}"
+    )
 
 
 def _helped(material: Material) -> tuple[str, ...]:
@@ -79,47 +85,63 @@ def _helped(material: Material) -> tuple[str, ...]:
         trained, silent = policies["trained"], policies["no_comm"]
         lead = {1: "Talking helped", -1: "Talking did harm", 0: "Talking was not shown to help"}
         talk = (
-            f" {lead[_order(trained, silent, 'efficiency')]}: efficiency-weighted success E is "
+            f"\n{lead[_order(trained, silent, 'efficiency')]}: efficiency-weighted success E is "
             f"{trained['efficiency']:.3f}, against {silent['efficiency']:.3f} in silence and "
             f"{policies['flood']['efficiency']:.3f} for a script that relays all news."
         )
     if not (sweep := next(filter(unaltered, material.sweeps), None)):
         text = "That takes a sweep of the gate from silence to chatter."
         return "Not measured", text + talk, sweep_command(material)
-    headline, text = _peak(sweep)
-    return headline, text + talk
+    headline, text, *command = _peak(sweep, material)
+    return headline, text + talk, *command
 
 
-def sweep_command(material: Material) -> str:
-    return f"critswarm sweep {material.path} && critswarm report {material.path}"
+def sweep_command(material: Material, biases: Iterable[float] = ()) -> str:
+    listed = ",".join(f"{bias:z.3g}" for bias in biases)
+    option = f" --biases={listed}" if listed else ""
+    return f"critswarm sweep {material.path}{option} && critswarm report {material.path}"
 
 
-def _peak(sweep: Result) -> tuple[str, str]:
+def _peak(sweep: Result, material: Material) -> tuple[str, ...]:
     """Compare the biases next to the critical point with those further off, by their intervals of E."""
     points, text = sweep["points"], f"In the sweep, {crossing_sentence(sweep)}"
+    biases = [point["bias"] for point in points]
     if not sweep["critical_bias"]:
-        return "The sweep cannot say", text
+        wider = sweep_command(
+            material, [biases[0] - 4, biases[0] - 2, *biases, biases[-1] + 2, biases[-1] + 4]
+        )
+        return "The sweep cannot say", text, wider
     bias = sweep["critical_bias"]["value"]
     below, above = [p for p in points if p["bias"] < bias], [p for p in points if p["bias"] > bias]
     near = [*below[-1:], *(p for p in points if p["bias"] == bias), *above[:1]]
-    best, best_near = (max(group, key=lambda p: p["efficiency"]) for group in (points, near))
-    text += f" E is highest at {best['bias']:+g}, with {result(best, 'efficiency')}"
-    if best in near:
-        text += ", which is next to that point."
-    else:
-        text += f". Next to the critical point its best is {result(best_near, 'efficiency')}."
-    if all(_order(best, point, "efficiency") == 1 for point in near):
-        return "No: E is higher elsewhere", text
-    sides = below[:-1], above[1:]
-    if best in near and all(any(_order(best, p, "efficiency") == 1 for p in side) for side in sides):
+    best = max(near, key=lambda point: point["efficiency"])
+    text += f" Next to that point the best efficiency-weighted success E is {_at(best)}."
+    if further := [*below[:-1], *above[1:]]:
+        rival = max(further, key=lambda point: point["efficiency"])
+        text += f" Further off the best is {_at(rival)}."
+        if all(_order(rival, point, "efficiency") == 1 for point in near):
+            return "Not in this sweep: E is higher elsewhere", text
+    falls = all(_order(best, end, "efficiency") == 1 for end in (points[0], points[-1]))
+    if not (falls and below[:-1] and above[1:]) or any(
+        point["efficiency"] > best["efficiency"] for point in further
+    ):
+        return "No benefit was shown", text
+    if (m := best["branching_ratio"]) and m["low"] <= 1 <= m["high"]:
         return "E peaks near the critical point", text
-    return "No benefit was shown", f"{text} Within the intervals, that is not a peak there."
+    finer = sweep_command(material, sorted({*biases, *(round(bias + step, 2) for step in (-0.3, 0, 0.3))}))
+    return "The sweep is too coarse to say", f"{text} So E has a peak, but perhaps not at m = 1.", finer
+
+
+def _at(point: Result) -> str:
+    m = f"m = {point['branching_ratio']['value']:.2f}" if point["branching_ratio"] else "m not measured"
+    return f"{result(point, 'efficiency')}, at {point['bias']:+g} ({m})"
 
 
 def _order(first: Result, second: Result, key: str) -> int:
-    """1 or -1 if the first interval lies wholly above or below the second, and otherwise 0."""
+    """1 or -1 if the first interval lies clearly above or below the second, and otherwise 0."""
     a, b = first[f"{key}_interval"], second[f"{key}_interval"]
-    return 0 if not (a and b) else int(a[0] > b[1]) - int(a[1] < b[0])
+    gap = _LEAST_GAP if key == "efficiency" else 0
+    return 0 if not (a and b) else int(a[0] > b[1] + gap) - int(a[1] + gap < b[0])
 
 
 def _sure(material: Material) -> tuple[str, ...]:

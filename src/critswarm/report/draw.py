@@ -31,6 +31,10 @@ _STYLE: Any = {
     "svg.hashsalt": "critswarm",
     "pdf.fonttype": 42,
 }
+_TYPESET = {
+    "s / N^(1/σ)": r"$s\,/\,N^{1/\sigma}$",
+    "s^τ · P(s; N)": r"$s^{\tau_s}\,P(s;\,N)$",
+}
 _NO_DATES: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
@@ -71,8 +75,10 @@ def _plot(axes: Axes, figure: Figure) -> list[tuple[str, Any]]:
     whole = all(float(x).is_integer() for series in figure.series for x in series.x if not math.isnan(x))
     _ticks(axes.xaxis, figure.x_label, figure.log, whole)
     _ticks(axes.yaxis, figure.y_label, figure.log)
+    if figure.x_ticks:
+        axes.set_xticks(figure.x_ticks)
     # Fixed places spare Matplotlib from measuring every tick label twice.
-    axes.xaxis.set_label_coords(0.5, 0.065, axes.figure.transFigure)
+    axes.xaxis.set_label_coords(0.575, 0.065, axes.figure.transFigure)
     axes.yaxis.set_label_coords(0.048, 0.52, axes.figure.transFigure)
     return named if len(named) > 1 else []
 
@@ -122,7 +128,7 @@ def _named_rows(axes: Axes, figure: Figure) -> list[tuple[str, Any]]:
 
 
 def _ticks(axis: Axis, label: str, log: bool, whole: bool = False) -> None:
-    axis.set_label_text(_printable(label))
+    axis.set_label_text(_TYPESET.get(label) or _printable(label), parse_math=label in _TYPESET)
     if log:
         decades = np.ptp(np.log10(axis.get_view_interval()))
         subs = (1,) if decades > 2.5 else (1, 2, 5) if decades > 0.8 else (1, 1.5, 2, 3, 5, 7)
@@ -134,8 +140,8 @@ def _ticks(axis: Axis, label: str, log: bool, whole: bool = False) -> None:
 
 
 def _tick(value: float) -> str:
-    text = f"{value:z.3g}" if abs(value) < 1e-3 else f"{value:,.7g}"
-    if 0 < abs(value) < 1e-3:
+    text = f"{value:z,.7g}"
+    if value and not 1e-3 <= abs(value) < 1e6:
         mantissa, _, power = f"{value:.2e}".partition("e")
         text = f"{float(mantissa):g}e{int(power)}"
     return text.replace("-", "−")

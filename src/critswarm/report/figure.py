@@ -61,6 +61,7 @@ class Figure:
     """If given, x numbers these names, and they run down the side."""
     cover: Sequence[tuple[float, float]] = ()
     """Points that the axes must take in, so that neighbouring figures share a scale."""
+    x_ticks: Sequence[float] = ()
 
     def as_csv(self) -> str:
         lines: list[Sequence[object]] = [("series", self.x_label, self.y_label, "low", "high")]

@@ -37,7 +37,7 @@ def _relation(material: Material, kind: str) -> Panel:
             Series("fit", ends.tolist(), np.exp(y + relation["slope"] * (np.log(ends) - x)).tolist(), "fit")
         )
         caption += f"γ_s = {relation['slope']:z.2f}, and (α−1)/(τ_s−1) = {relation['predicted']:z.2f}."
-        caption += "" if relation["applies"] else " They need agree only if both exponents are above 1."
+        caption += "" if relation["applies"] else " The two should agree only if both exponents are above 1."
     else:
         caption += f"No fit: {scaling['missing']['relation']}."
     labels = "duration T (steps)", "mean size (broadcasts)"
@@ -59,7 +59,11 @@ def _collapse(material: Material, kind: str) -> Panel:
     caption = f"The residual is {collapse['residual']:.3f}, at τ_s = {exponent:z.2f} and 1/σ = {cutoff:.2f}."
     if collapse["unscaled_residual"] is not None:
         caption += f" With no scaling by N it is {collapse['unscaled_residual']:.3f}."
-    return Figure(f"collapse-{kind}", title, "s / N^(1/σ)", "s^τ · P(s; N)", series, caption, log=True)
+    # With less than a decade on show, gaps that the residual counts as small would fill the picture.
+    middle = float(np.exp(np.log(np.concatenate([s.y for s in series])).mean()))
+    cover = [(series[0].x[0], middle * factor) for factor in (0.25, 4)]
+    labels = "s / N^(1/σ)", "s^τ · P(s; N)"
+    return Figure(f"collapse-{kind}", title, *labels, series, caption, log=True, cover=cover)
 
 
 def information(material: Material) -> Panel:
@@ -97,10 +101,13 @@ def growth(material: Material) -> Panel:
     ends, start = [measured.x[0], measured.x[-1]], measured.y[0]
     guides = [
         Series(label, ends, [start, start * (ends[1] / ends[0]) ** slope], "guide", tone)
-        for tone, (label, slope) in enumerate((("critical, 2/3", 2 / 3), ("above, 1", 1), ("below, 0", 0)))
+        for tone, (label, slope) in enumerate(
+            (("slope 2/3, critical", 2 / 3), ("slope 1", 1), ("slope 0", 0))
+        )
     ]
     caption = f"The slope is D = {interval(analysis['growth_exponent'])}. Here s counts distinct agents."
-    return Figure("growth", title, "swarm size N", "⟨s²⟩/⟨s⟩", [measured, *guides], caption, log=True)
+    labels, ticks = ("swarm size N", "⟨s²⟩/⟨s⟩"), measured.x[:: 1 + len(measured.x) // 7]
+    return Figure("growth", title, *labels, [measured, *guides], caption, log=True, x_ticks=ticks)
 
 
 def probe_sizes(material: Material) -> Panel:
@@ -110,6 +117,6 @@ def probe_sizes(material: Material) -> Panel:
     groups = material.probes.by_swarm_size()
     series = [observed(f"N = {n}", group.size, tone) for tone, (n, group) in enumerate(groups.items())]
     counts = ", ".join(f"{len(group):,} at N = {n}" for n, group in groups.items())
-    caption = f"{counts}. Censored, and so drawn too small: {material.probes.censored.sum():,}."
+    caption = f"Cascades: {counts}. Censored, and so drawn too small: {material.probes.censored.sum():,}."
     labels = "size s (broadcasts)", "P(size ≥ s)"
     return Figure("size-probes", title, *labels, series, caption, log=True, cover=[(1, 1), (10, 0.1)])
