@@ -44,6 +44,7 @@ def stretch(run):
 
 def enlarge(run):
     layers = ["swarm.agents=256", "task.slots=4", "task.window=256", "model.context=4096", "eval.tasks=8"]
+    layers.append("task.corpus_tokens=5_000_000")
     world, policy = load_world(load_config(layers), lambda note: None), Scripted(1, 1, 0.2)
     episodes = [
         {"policy": "trained" if number % 2 else "untrained", **describe(credited, policy)}
@@ -57,6 +58,7 @@ def time_to_use(path):
     """Seconds from opening the file until a click on an agent has shown its turns."""
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
+        page.wait_for_timeout(2000)  # The browser's own start-up is not the page's.
         start = time.perf_counter()
         page.goto(path.as_uri())
         page.locator("#swarm .holder > .shape").first.click()

@@ -68,10 +68,8 @@ def _critical(material: Material) -> tuple[str, ...]:
     if material.analysis is None:
         return "Not known yet", "The verdict comes from probes at the end of the run.", material.command()
     verdict = material.analysis["verdict"]
-    return _CRITICAL[verdict], (
-        f"{_MEANINGS[verdict]}\nThe test uses the branching ratio m and the growth exponent D. "
-        f"{material.analysis['reason']}"
-    )
+    reason = f"{material.analysis['reason']} Here m is the branching ratio, and D the growth exponent."
+    return _CRITICAL[verdict], f"{_MEANINGS[verdict]}\n{reason}"
 
 
 def _helped(material: Material) -> tuple[str, ...]:
@@ -85,7 +83,7 @@ def _helped(material: Material) -> tuple[str, ...]:
         trained, silent = policies["trained"], policies["no_comm"]
         lead = {1: "Talking helped", -1: "Talking did harm", 0: "Talking was not shown to help"}
         talk = (
-            f"\n{lead[_order(trained, silent, 'efficiency')]}: efficiency-weighted success E is "
+            f"\n{lead[_order(trained, silent, 'efficiency')]}: efficiency-weighted success is "
             f"{trained['efficiency']:.3f}, against {silent['efficiency']:.3f} in silence and "
             f"{policies['flood']['efficiency']:.3f} for a script that relays all news."
         )

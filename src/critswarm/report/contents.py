@@ -47,9 +47,9 @@ def arrange(material: Material) -> Contents:
     return Contents(material, sections, tables)
 
 
-def _lacking(material: Material, title: str, why: str, command: str) -> list[Group]:
+def _lacking(material: Material, title: str, why: str, command: str, then: str = "") -> list[Group]:
     if material.config is None:
-        why, command = "A trace cannot hold this. A training run does.", material.command()
+        why, command = "A trace cannot hold this. It comes from a training run.", material.command() + then
     return [Group("", [Missing(title, why, command)], columns=1)]
 
 
@@ -101,7 +101,8 @@ def _sweeps(material: Material) -> list[Group]:
     if any(map(outcomes.unaltered, material.sweeps)):
         return groups
     why = "The trained swarm's gate has not been swept."
-    return _lacking(material, "No phase diagram", why, sweep_command(material)) + groups
+    then = " && critswarm sweep runs/nano"
+    return _lacking(material, "No phase diagram", why, sweep_command(material), then) + groups
 
 
 def _controls(material: Material) -> list[Group]:

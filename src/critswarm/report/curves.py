@@ -52,6 +52,8 @@ _TOPICS = {
     },
 }
 _TITLES = {key: names for topic in _TOPICS.values() for key, names in topic.items()}
+_MOST_CHECKS = 40
+"""With more, their error bars would be a wall, so they are drawn in blocks as the steps are."""
 
 
 class Curves:
@@ -97,12 +99,15 @@ class Curves:
             for line in self._metrics
             if f"{key}_interval" in (line.get("held_out") or ())
         ]
-        if checks:
+        if len(checks) > _MOST_CHECKS:
+            series.append(self._blocks("held out", f"held_out/{key}", len(series)))
+        elif checks:
             series.append(Series.of_estimates("held out, with 95% interval", checks, "points", len(series)))
         elif len(series) == 1 and "training" not in members:
             title = f"{title}: {series[0].label}"
         name = f"training-{re.sub(r'[^a-z0-9]+', '-', key.lower())}"
-        cover = [(self._phases[0][1], 0)]
+        flat = not any(np.nan_to_num(self._columns[name]).any() for name in members.values())
+        cover = [(self._phases[0][1], 0), (self._phases[0][1], int(flat))]
         return Figure(name, title, "step", unit, series, phases=self._phases, cover=cover)
 
     def _blocks(self, label: str, name: str, tone: int) -> Series:

@@ -75,6 +75,6 @@ def _packed(data: bytes) -> str:
 
 
 def _symbols(text: str) -> Markup:
-    """Write the subscripts of τ_s and γ_s as such, and keep an interval on one line."""
-    marked = re.sub(r"([τγ])_s\b", r"\1<sub>s</sub>", str(escape(text)))
+    """Write the subscripts of τ_s and γ_s as such, and keep an equation or an interval on one line."""
+    marked = re.sub(r"([τγ])_s\b", r"\1<sub>s</sub>", str(escape(text)).replace(" = ", "\xa0=\xa0"))
     return Markup(re.sub(r"\[[-+\d.%]+, [-+\d.%]+\]", r'<span class="bounds">\g<0></span>', marked))

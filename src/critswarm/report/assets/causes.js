@@ -5,7 +5,7 @@ function layOutCauses(episode, width) {
   const { broadcasts, steps } = episode;
   const columns = steps.map((step) => [...broadcasts.keys()].filter((number) => broadcasts[number].step === step));
   const rows = Math.max(2, ...columns.map((column) => column.length));
-  const [dx, dy] = [Math.max(52, width / (steps.length + 1)), Math.max(9, Math.min(36, 480 / rows))];
+  const [dx, dy] = [Math.max(36, width / (steps.length + 1)), Math.max(9, Math.min(36, 480 / rows))];
   const at = [];
   const pull = (number) => {
     const { parents } = broadcasts[number];
@@ -27,7 +27,7 @@ function drawCauses(episode, choose) {
   const canvas = byId("causes");
   const { at, dx, r, width, height } = layOutCauses(episode, canvas.parentNode.clientWidth);
   const most = Math.max(0, ...broadcasts.map((b) => b.attribution));
-  const end = [width - dx / 2, 11 + height / 2];
+  const end = [width - Math.max(dx / 2, 25), 11 + height / 2];
   const [lines, nodes, feeds] = [[], [], []];
   broadcasts.forEach((b, number) => {
     const earned = b.attribution > 0 ? " earned" : "";
@@ -56,7 +56,9 @@ function drawCauses(episode, choose) {
       ),
     );
   });
-  const heads = steps.map((step, i) => svg("text", { class: "axis", x: (i + 0.5) * dx, y: 12 }, `step ${step}`));
+  const heads = steps.map((step, index) =>
+    svg("text", { class: "axis", x: (index + 0.5) * dx, y: 12 }, index && dx < 56 ? String(step) : `step ${step}`),
+  );
   const goal = feeds.length ? [svg("text", { class: "tag", x: end[0], y: end[1], "font-size": 13 }, "answer")] : [];
   fill(canvas, { width, height: broadcasts.length ? height : 0 }, []);
   canvas.replaceChildren(...heads, ...feeds, ...lines, ...nodes, ...goal);
@@ -65,7 +67,8 @@ function drawCauses(episode, choose) {
     ? "Each node is a broadcast, named after its sender, and lines on its left lead to its causes. Squares are " +
       `leaves: they fed the answer.${most ? " Filled nodes earned the attribution beside them." : ""}`
     : "Nobody broadcast in this episode.";
-  return (step) => {
+  return (step, _, moving) => {
+    if (moving) canvas.parentNode.scrollLeft = steps.indexOf(step) * dx - canvas.parentNode.clientWidth / 2;
     for (const item of [...lines, ...nodes, ...feeds]) item.classList.toggle("later", item.dataset.step > step);
   };
 }

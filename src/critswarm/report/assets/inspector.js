@@ -93,7 +93,7 @@ function aboutGate(episode, turn, message) {
     gate ? [name, chance(gate.p), chance(gate.score), gate.open ? "open" : "shut"] : [name, "–", "–", "asleep"];
   const altered = turn.without[message];
   const parent = turn.said !== null && episode.broadcasts[turn.said].parents.includes(message);
-  const joint = parent && altered?.open && "all" in turn.without;
+  const joint = parent && altered?.open && "all" in turn.without && !turn.without.all?.open;
   let finding = altered?.open ? "Without it the agent would have spoken." : "It stayed silent either way.";
   if (turn.said !== null) finding = parent ? "It caused this broadcast." : "It is not a cause of this broadcast.";
   if (joint) finding = "It is a joint cause: other messages would have covered for it.";
@@ -126,8 +126,8 @@ function aboutEdge(episode, [a, b], only, choose) {
     );
   });
   const key =
-    `p is the policy's chance of speaking. The score adds this turn's noise, and opens the gate above ${episode.threshold}. ` +
-    "An agent with nothing new stays asleep.";
+    "p is the policy's probability of the speak token. The score adds this turn's noise and any bias, and " +
+    `opens the gate above ${episode.threshold}. An agent with nothing new stays asleep.`;
   return [
     html("h4", {}, `Edge between agents ${names[a]} and ${names[b]}`),
     entries.length ? entries : html("p", {}, "No message crossed this edge."),

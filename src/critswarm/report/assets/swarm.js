@@ -64,6 +64,7 @@ function drawSwarm(episode, choose) {
   const tagged = (node) => node.querySelector(".tag") !== null;
   const stacked = [...nodes].sort((p, q) => tagged(p) - tagged(q));
   byId("swarm").replaceChildren(svg("g", {}, edges), packets, svg("g", {}, stacked));
+  byId("swarm").style.setProperty("--causal", Math.max(1.5, r / 5));
   makeWalkable(nodes);
   drawLegend(episode);
 
@@ -94,6 +95,7 @@ function drawSwarm(episode, choose) {
     mark(edges, (edge) => edge.dataset.edge, {
       causal: keys(deliveries.filter(({ caused }) => caused.some((child) => broadcasts[child].step <= step))),
       active: keys(moving),
+      near: new Set(graph[chosen.agent]?.map((other) => edgeKey(chosen.agent, other))),
       chosen: new Set([chosen.edge && edgeKey(...chosen.edge)]),
     });
     packets.replaceChildren(...moving.map((delivery) => packet(delivery, milliseconds)));
