@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from critswarm.config.load import PRESETS, flatten, load_config, to_toml
+from critswarm.config.load import PRESETS, flatten, load_config, read_stored, to_toml
 from critswarm.config.scenario import phase_scenarios, scenarios
 from critswarm.errors import UserError
 
@@ -63,6 +63,17 @@ def test_a_misspelt_key_gets_the_nearest_one(typed, meant):
         ("task.linkage=ring", "'star' or 'chain'"),
         ("warm_start.relay_rate=0.5", "warm_start.steps"),
         ("smal", "preset"),
+        ("swarm.agents=1000000", "less than or equal to 10000"),
+        ("task.corpus_tokens=1e12", "task.corpus_tokens"),
+        ("task.budget=1e308", "task.budget"),
+        (
+            " ".join(
+                f"{key}={[8] * 30}".replace(" ", "") for key in ("swarm.agents", "task.decoys", "task.budget")
+            ),
+            "10,000 combinations",
+        ),
+        ("swarm.topology=ring", "file.py:name"),
+        ("task.generator=mine.py", "file.py:name"),
     ],
 )
 def test_an_impossible_setting_is_refused_with_its_cause(layers, cause):
@@ -70,11 +81,58 @@ def test_an_impossible_setting_is_refused_with_its_cause(layers, cause):
         load_config(layers.split())
 
 
-@pytest.mark.parametrize(("text", "cause"), [("format = 2", "format 2"), ("[swarm\n", "line 1")])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("format = 2", "format 2"),
+        ("[swarm\n", "line 1"),
+        ('task.corpus = "C:\\Users\\me"', "single quotes"),
+        ("seed = " + "[" * 101 + "]" * 101, "100 levels"),
+        ("seed = " + "[" * 1900 + "]" * 1900, "100 levels"),
+        ("a." * 1900 + "a = 1", "100 levels"),
+        ("a." * 40_000 + "a = 1", "4,000 characters"),
+        ("#\n" * 60_000, "0.1 MB"),
+    ],
+    ids=lambda value: value[:20],
+)
 def test_a_bad_file_is_refused(tmp_path, text, cause):
     (tmp_path / "c.toml").write_text(text)
     with pytest.raises(UserError, match=cause):
         load_config([str(tmp_path / "c.toml")])
+
+
+def test_a_stored_config_owes_nothing_to_the_presets(tmp_path, monkeypatch):
+    config, stored = load_config(["smoke"]), tmp_path / "stored.toml"
+    # `tensorboard` stands for a setting that is newer than the file, and that a later preset turns on.
+    stored.write_text(to_toml(config).replace("tensorboard = false", ""))
+    later = load_config(["seed=9", "log.tensorboard=true"])
+    (tmp_path / "nano.toml").write_text(to_toml(later))
+    monkeypatch.setattr("critswarm.config.load.PRESETS", tmp_path)
+    assert load_config() == later
+    assert read_stored(stored) == load_config([stored]) == config
+    stored.write_text(to_toml(config).replace("seed = 0", "", 1))
+    with pytest.raises(UserError, match="seed is missing"):
+        read_stored(stored)
+
+
+def test_a_path_in_a_file_is_looked_for_beside_that_file_first(tmp_path):
+    for name in ("a.txt", "mine.py", "nano/config.json", "gpt2/metrics.jsonl"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (file := tmp_path / "c.toml").write_text(
+        "model.name = 'nano'\ntask.corpus = '*.txt'\ntask.generator = 'mine.py:f'\n"
+        "task.matcher = 'gpt2'\nswarm.topology = 'elsewhere.py:g'"
+    )
+    config = load_config([file])
+    assert (config.task.corpus, config.task.generator) == (
+        str(tmp_path / "*.txt"),
+        f"{tmp_path / 'mine.py'}:f",
+    )
+    assert (config.model.name, config.task.matcher, config.swarm.topology) == (
+        "nano",
+        "gpt2",
+        "elsewhere.py:g",
+    )
 
 
 def test_the_budget_in_either_unit():

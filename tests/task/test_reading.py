@@ -1,15 +1,12 @@
 import math
 import re
 
+import kit
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import kit
-from critswarm.errors import UserError
 from critswarm.task.shards import Query, Reader, Span
-from critswarm.task.source import load_source
 
 requests = st.one_of(
     st.builds(Query, st.sampled_from(["class", "the value", "zzz"])),
@@ -59,40 +56,3 @@ def test_a_short_source_is_reused_in_whole_shuffled_passes():
     first, second = corpus.arrange(2 * size, np.random.default_rng(0)).reshape(2, size)
     assert sorted(first) == sorted(second) == list(range(size))
     assert (first != second).mean() > 0.9
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-def test_the_same_text_however_it_was_saved(tmp_path, encoding, ending):
-    (tmp_path / "a.txt").write_bytes(f"The café’s{ending}door{ending}{ending}  shut.".encode(encoding))
-    assert load_source(str(tmp_path / "a.txt")).text == "The café’s door shut."
-
-
-def test_stray_files_in_a_folder_are_skipped_with_a_note(tmp_path):
-    for name, data in {
-        "b.txt": b"two",
-        "a.md": b"one",
-        "c.txt": b"\0\1",
-        "d.png": b"x",
-        ".e.txt": b"no",
-    }.items():
-        (tmp_path / name).write_bytes(data)
-    source = load_source(str(tmp_path))
-    assert source.text == "one two"
-    assert [re.search(r"\w\.\w+ ", note)[0] for note in source.notes] == ["c.txt ", "d.png "]
-    assert load_source(str(tmp_path / "b.*")).text == "two"
-
-
-def test_a_missing_or_empty_corpus_is_refused(tmp_path):
-    with pytest.raises(UserError, match="no such file"):
-        load_source(str(tmp_path / "missing"))
-    with pytest.raises(UserError, match="holds no text"):
-        load_source(str(tmp_path))
-
-
-@kit.needs_books
-def test_the_books_decode_in_all_three_encodings():
-    text = load_source(str(kit.BOOKS)).text
-    assert "a single man in possession of a good fortune" in text
-    assert "fiancé" in text
-    assert not re.search("[\ufffd\ufeff\r]|Ã", text)

@@ -1,9 +1,8 @@
 import json
-import shutil
-
-import pytest
 
 import kit
+import pytest
+
 from critswarm.config.load import load_config
 from critswarm.errors import UserError
 from critswarm.progress import Progress
@@ -39,50 +38,7 @@ def test_a_run_goes_through_every_phase(smoke_run):
     assert [path.name[-1] for path in run.checkpoints()] == list("45678")
     assert len(read_trace(run.trace("phase-1"))) > 0
     assert "reused" not in " ".join(run.info["notes"])
-
-
-class Killed(BaseException):
-    pass
-
-
-def test_resumed_equals_uninterrupted(smoke_run, tmp_path, monkeypatch):
-    config, save = load_config(["smoke"]), RunFolder.save_checkpoint
-    for step in (3, 6):
-
-        def dying(self, state, write, keep, step=step):
-            def half(folder):
-                write(folder)
-                raise Killed
-
-            save(self, state, half if state["step"] == step else write, keep)
-
-        with monkeypatch.context() as patch, pytest.raises(Killed):
-            patch.setattr(RunFolder, "save_checkpoint", dying)
-            train(config, tmp_path, Progress())
-        assert len(log(tmp_path)) == step
-    train(config, tmp_path, Progress())
-    for name in ("metrics.jsonl", "diagnostics.jsonl"):
-        assert log(tmp_path, name) == log(smoke_run, name)
-    for name in ("adapter/adapter_model.safetensors", "summary.json"):
-        assert (tmp_path / name).read_bytes() == (smoke_run / name).read_bytes()
-
-
-def test_a_folder_that_holds_something_else_is_left_alone(smoke_run, tmp_path):
-    with pytest.raises(UserError, match="seed was 0 and is 1"):
-        train(load_config(["smoke", "seed=1"]), smoke_run, Progress())
-    (tmp_path / "thesis.tex").write_text("x")
-    with pytest.raises(UserError, match="not a run folder"):
-        train(load_config(["smoke"]), tmp_path, Progress())
-    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
-
-
-def test_a_second_trainer_and_a_changed_corpus_are_refused(smoke_run, tmp_path):
-    run = RunFolder(shutil.copytree(smoke_run, tmp_path / "run"))
-    run.write("run.json", {**run.info, "status": "running", "corpus_sha256": "other"})
-    with run.locked(), pytest.raises(UserError, match="another process"):
-        train(run.config, run.path, Progress())
-    with pytest.raises(UserError, match="not the one"):
-        train(run.config, run.path, Progress())
+    assert "</html>" in (smoke_run / "report.html").read_text(encoding="utf-8")
 
 
 def test_an_override_that_cannot_apply_to_a_stored_run_is_refused(smoke_run):
@@ -121,11 +77,23 @@ def test_rl_raises_held_out_success(tmp_path):
 
 @pytest.mark.pretrained
 def test_a_few_steps_of_the_small_preset(tmp_path):
-    layers = (
-        "small model.threads=1 warm_start.steps=2 warm_start.sequences=2 swarm.agents=4 swarm.max_steps=2 "
-        "swarm.block_tokens=6 swarm.gate_bias=3 train.phase_steps=[0,0,2,0] train.group_size=2 train.check_tasks=1 "
-        "train.diagnose_episodes=0 eval.tasks=1 eval.probes=0 eval.size_tasks=0"
-    ).split()
+    layers = [
+        "small",
+        "model.threads=1",
+        "warm_start.steps=2",
+        "warm_start.sequences=2",
+        "swarm.agents=4",
+        "swarm.max_steps=2",
+        "swarm.block_tokens=6",
+        "swarm.gate_bias=3",
+        "train.phase_steps=[0,0,2,0]",
+        "train.group_size=2",
+        "train.check_tasks=1",
+        "train.diagnose_episodes=0",
+        "eval.tasks=1",
+        "eval.probes=0",
+        "eval.size_tasks=0",
+    ]
     corpus = [f"task.corpus={kit.BOOKS}"] if kit.BOOKS.is_dir() else []
     train(load_config(layers + corpus), tmp_path, Progress())
     steps = log(tmp_path)

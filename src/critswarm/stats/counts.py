@@ -14,7 +14,7 @@ from critswarm.textfile import MB, read_text
 
 DecimalMark = Literal["point", "comma"]
 
-_MOST_BYTES = 200 * MB
+_MOST_BYTES = 50 * MB
 _LONGEST_LINE = 100_000
 _LARGEST = 10**15
 _MARKS: dict[DecimalMark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}

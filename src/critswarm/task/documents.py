@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from critswarm.errors import UserError
 from critswarm.task.prose import one_line
@@ -67,8 +68,8 @@ def _texts(value: object, is_prose: bool = True) -> Iterator[str]:
             yield from _texts(item, is_prose)
     elif isinstance(value, dict):
         fields = {key.strip().casefold(): item for key, item in value.items()}
-        if name := next((name for name in _FIELDS if fields.get(name) is not None), None):
-            field = fields[name]
+        if present := [fields[name] for name in _FIELDS if name in fields]:
+            field: Any = next(filter(None, present), "")
             # A data frame's export holds each column as a table by row number.
             by_row = isinstance(field, dict) and all(map(str.isdecimal, field))
             yield from _texts(list(field.values()) if by_row else field)

@@ -11,7 +11,7 @@ UNSPACED = (
 )
 """The scripts that put no spaces between words, as the inside of a character class."""
 
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\ufeff\ud800-\udfff]")
+_INVISIBLE = re.compile("\x1b\\[[0-9;]{0,40}m|[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\ufeff\ud800-\udfff]")
 # A line may be broken at a dash, where the text had no space. Nothing says afterwards whether it had one.
 _AT_DASH = re.compile(r" (?:(?<=\S- )|(?<=[–—] )|(?=--|[–—]))")
 _SHARED = "“”‘’…—· "

@@ -78,13 +78,14 @@ def _read_all(path: Path) -> tuple[dict[Path, str], list[str]]:
 def _candidates(path: Path) -> Iterator[tuple[Path, str]]:
     """Each file, and why it is no part of the corpus if its name or place says so."""
     matches = [str(path)] if path.is_dir() else glob.iglob(str(path), recursive=True)  # noqa: PTH207
-    found = False
+    found, reaches_files = False, "**" in str(path) and str(path).endswith("*")
     for match in map(Path, matches):
         found = True
+        if match != path and any(map(_is_run, (match, *match.parents))):
+            continue
         if not match.is_dir():
-            if not any(map(_is_run, match.parents)):
-                yield match, ""
-        elif match == path or "**" not in str(path):  # A recursive glob reaches the files by itself.
+            yield match, ""
+        elif not reaches_files:
             yield from _inside(match)
     if not found:
         raise UserError(f"task.corpus = {path}: no such file or folder")

@@ -1,0 +1,341 @@
+"""Whatever stops a run, the same command then gives what an uninterrupted run gives."""
+
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from critswarm.backends.hub import NANO
+from critswarm.backends.local.learner import LocalLearner
+from critswarm.config.load import load_config
+from critswarm.errors import UserError
+from critswarm.progress import Progress
+from critswarm.runs.folder import RunFolder
+from critswarm.study.stored import load_run
+from critswarm.train import interrupts, trainer
+from critswarm.train import run as training
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="signals and file-size limits need POSIX")
+
+TINY = (
+    "smoke model.device=cpu model.lora_rank=2 swarm.agents=4 swarm.max_steps=3 swarm.gate_bias=2 "
+    "swarm.block_tokens=12 task.slots=2 warm_start.steps=3 warm_start.sequences=2 train.hold=9 "
+    "train.phase_steps=[1,0,3,1] train.mixed_agents=6 train.group_size=2 train.check_every=3 "
+    "train.check_tasks=1 train.diagnose_episodes=1 train.checkpoint_every=2 train.keep_checkpoints=3 "
+    "eval.tasks=1 eval.probes=1 eval.probe_steps=3 eval.sizes=4"
+)
+PROSE = " ".join(f"The function {number} returns a value." for number in range(200))
+
+
+class Notes(Progress):
+    def __init__(self):
+        self.text = ""
+
+    def note(self, text):
+        self.text += text + "\n"
+
+
+def train(folder, *layers):
+    notes = Notes()
+    training.train(load_config([*TINY.split(), "task.corpus=books", *layers]), folder, notes)
+    return notes.text
+
+
+def write_books(folder):
+    (folder / "books").mkdir()
+    (folder / "books" / "a.txt").write_text(PROSE)
+    (folder / "books" / "b.txt").write_text("The end.")
+
+
+def stand_in_for_the_report(patch):
+    patch.setattr(training, "write_report", lambda folder: (folder / "report.html").write_text("report"))
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("reference"))
+        stand_in_for_the_report(patch)
+        write_books(folder)
+        train(folder / "run")
+    assert all(line["grad_norm"] > 0 for line in log(folder / "run")[1:])
+    return folder / "run"
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stand_in_for_the_report(monkeypatch)
+    write_books(tmp_path)
+
+
+@pytest.fixture
+def finished(reference, tmp_path):
+    return shutil.copytree(reference, tmp_path / "moved run")
+
+
+@pytest.fixture
+def unfinished(finished):
+    """As if it had been killed while saving its last step."""
+    for name in ("adapter", "checkpoints/step-00000005"):
+        shutil.rmtree(finished / name)
+    (finished / "summary.json").unlink()
+    RunFolder(finished).set_status("running")
+    return finished
+
+
+def log(folder, name="metrics.jsonl"):
+    lines = map(json.loads, (folder / name).read_text().splitlines())
+    return [{key: value for key, value in line.items() if key != "seconds"} for line in lines]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+def names(folder):
+    return sorted(path.name for path in (folder / "checkpoints").iterdir())
+
+
+def assert_same(folder, reference):
+    for name in ("metrics.jsonl", "diagnostics.jsonl"):
+        assert log(folder, name) == log(reference, name)
+    for name in ("adapter/adapter_model.safetensors", "summary.json", "traces/phase-2.jsonl"):
+        assert (folder / name).read_bytes() == (reference / name).read_bytes()
+    assert not list(folder.rglob("*.partial"))
+
+
+def after_call(patch, owner, name, nth, action):
+    function, calls = getattr(owner, name), count(1)
+
+    def wrapped(*args, **kwargs):
+        result = function(*args, **kwargs)
+        if next(calls) == nth:
+            action()
+        return result
+
+    patch.setattr(owner, name, wrapped)
+
+
+def test_kills_in_every_stage(reference, tmp_path):
+    learner = "critswarm.backends.local.learner.LocalLearner"
+    kills = {
+        "critswarm.runs.folder.RunFolder.write:1": "",
+        f"{learner}.imitate:3": " warm-00000002",
+        f"{learner}.save:3": " step-00000000 step-00000001 step-00000002.partial warm-00000002",
+        "critswarm.runs.folder.RunFolder.append:2": " step-00000000 step-00000001 step-00000002",
+        f"{learner}.export_adapter:1": " step-00000002 step-00000004 step-00000005",
+    }
+    command = [
+        sys.executable,
+        Path(__file__).with_name("victim.py"),
+        "run",
+        f"{TINY} task.corpus=books",
+        *kills,
+    ]
+    assert subprocess.check_output(command, text=True).splitlines() == [
+        f"-9{left}" for left in kills.values()
+    ]
+    assert "Resuming from step 5" in train(tmp_path / "run")
+    assert_same(tmp_path / "run", reference)
+
+
+def test_signals_save_and_exit(reference, tmp_path, monkeypatch):
+    folder, handler = tmp_path / "run", signal.getsignal(signal.SIGTERM)
+    for owner, name, nth, number, saved in (
+        (LocalLearner, "imitate", 1, signal.SIGTERM, "warm-00000001"),
+        (LocalLearner, "_update", 5, signal.SIGINT, "step-00000003-unlogged"),
+        (trainer, "check_phase", 1, signal.SIGTERM, "step-00000004-unlogged"),
+        (training, "analyze_run", 1, signal.SIGINT, "step-00000005"),
+    ):
+        with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, SystemExit)) as stopped:
+            after_call(patch, owner, name, nth, lambda number=number: signal.raise_signal(number))
+            train(folder)
+        assert getattr(stopped.value, "code", 130) == 128 + number
+        assert RunFolder(folder).checkpoints()[-1].name == saved
+    monkeypatch.setattr(training, "measure", lambda *_: pytest.fail("measured twice"))
+    train(folder)
+    assert_same(folder, reference)
+    assert signal.getsignal(signal.SIGTERM) == handler
+
+
+def test_a_second_ctrl_c_saves_no_half_made_update(unfinished, monkeypatch):
+    monkeypatch.setattr(interrupts, "_ECHO_SECONDS", 0)
+    after_call(monkeypatch, LocalLearner, "_update", 1, lambda: [signal.raise_signal(2) for _ in range(2)])
+    with pytest.raises(KeyboardInterrupt):
+        train(unfinished)
+    assert names(unfinished) == ["step-00000002", "step-00000004"]
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(unfinished, reference, monkeypatch):
+    import resource
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    try:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+        with pytest.raises(UserError, match=r"step-00000005: .*too large.*last good checkpoint is .*4$"):
+            train(unfinished)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert names(unfinished) == ["step-00000002", "step-00000004"]
+
+    def half_a_line(run, name, line):
+        with (run.path / name).open("a") as file:
+            file.write(json.dumps(line)[:50])
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="No space left"):
+        patch.setattr(RunFolder, "append", half_a_line)
+        train(unfinished)
+    train(unfinished)
+    assert_same(unfinished, reference)
+
+
+def test_diverged_weights_do_not_displace_the_last_good_checkpoint(tmp_path):
+    layers = (
+        "warm_start.steps=0 train.phase_steps=[0,3,0,0] train.checkpoint_every=1 train.keep_checkpoints=1"
+    )
+    with pytest.raises(UserError, match=r"not finite.*last good checkpoint is .*step-00000000$"):
+        train(tmp_path / "run", *layers.split(), "train.learning_rate=1e30")
+    assert names(tmp_path / "run") == ["step-00000000"]
+
+
+def test_a_loss_that_is_not_finite_is_named(unfinished, monkeypatch):
+    monkeypatch.setattr(LocalLearner, "step", lambda *_: {"loss_mi": float("nan")})
+    with pytest.raises(UserError, match=r"loss_mi is nan.*step-00000004$"):
+        train(unfinished)
+    assert len(log(unfinished)) == 4
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[-20] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize("name", ["learner.safetensors", "state.json", "SHA256SUMS"])
+@pytest.mark.parametrize("harm", [flip_a_bit, Path.unlink, lambda p: os.truncate(p, p.stat().st_size // 2)])
+def test_any_damage_to_a_checkpoint_is_detected(finished, name, harm):
+    *_, before, last = RunFolder(finished).checkpoints()
+    harm(last / name)
+    intact, damaged = RunFolder(finished).store.newest_intact()
+    assert (intact, list(damaged)) == (before, [last])
+
+
+def test_the_checkpoint_before_a_damaged_one_is_used(finished, reference):
+    flip_a_bit(finished / "checkpoints/step-00000005/learner.safetensors")
+    with pytest.raises(UserError, match="step-00000005 is damaged"):
+        load_run(finished, [], Progress())
+    notes = train(finished)
+    assert "step-00000005 is damaged" in notes and "Resuming from step 4" in notes
+    assert_same(finished, reference)
+
+
+def test_a_run_with_no_intact_checkpoint_is_not_started_over(unfinished):
+    for checkpoint in RunFolder(unfinished).checkpoints():
+        flip_a_bit(checkpoint / "state.json")
+    before = contents(unfinished)
+    with pytest.raises(UserError, match="no intact checkpoint"):
+        train(unfinished)
+    assert contents(unfinished) == before
+
+
+def test_a_raised_cap_goes_on_as_if_it_had_always_been_there(reference, tmp_path):
+    folder = tmp_path / "run"
+    train(folder, "train.phase_steps=[1,0,1,0]")
+    short = (folder / "summary.json").read_bytes()
+    assert "past phase 0" in train(folder, "train.phase_steps=[5,0,3,1]")
+    assert RunFolder(folder).config == RunFolder(reference).config
+    assert (folder / "earlier/001/summary.json").read_bytes() == short
+    for name in ("adapter/adapter_model.safetensors", "summary.json"):
+        assert (folder / name).read_bytes() == (reference / name).read_bytes()
+    assert [line["loss"] for line in log(folder)] == [line["loss"] for line in log(reference)]
+
+
+@pytest.mark.parametrize(
+    ("layer", "cause"),
+    [
+        ("seed=1", "seed was 0 and is 1"),
+        ("train.phase_steps=[1,0,2,9]", r"train.phase_steps was \[1, 0, 3, 1\]"),
+        ("task.corpus=books/a.txt", "task.corpus was 'books' and is 'books/a.txt'"),
+        ("swarm.topology=ring.py:ring", "swarm.topology was 'random_regular'"),
+    ],
+)
+def test_a_changed_setting_is_refused_by_name(finished, layer, cause):
+    before = contents(finished)
+    with pytest.raises(UserError, match=cause):
+        train(finished, layer)
+    assert contents(finished) == before
+
+
+def test_a_corpus_is_known_by_its_text(finished):
+    shutil.copytree("books", "shelf")
+    Path("shelf/a.txt").write_text(PROSE.replace(". ", ".\r\n"), encoding="utf-16")
+    (finished / "report.html").unlink()
+    assert "has ended already" in train(finished, "task.corpus=shelf", "model.cache_mb=9")
+    assert (finished / "report.html").exists()
+    Path("books/a.txt").write_text(PROSE + " More.")
+    Path("books/b.txt").rename("books/c.txt")
+    with pytest.raises(UserError, match=r"edited: a\.txt; new: c\.txt; gone: b\.txt"):
+        train(finished)
+
+
+def test_a_model_is_known_by_its_weights(finished):
+    shutil.copytree(NANO, "copy")
+    load_run(finished, ["model.name=copy"], Progress())
+    flip_a_bit(Path("copy/model.safetensors"))
+    for use in (
+        lambda: train(finished, "model.name=copy"),
+        lambda: load_run(finished, ["model.name=copy"], Progress()),
+    ):
+        with pytest.raises(UserError, match=r"weights of model\.name = copy"):
+            use()
+
+
+def test_a_moved_run_finds_its_corpus_from_another_directory(finished, tmp_path):
+    shutil.rmtree("books")
+    notes = Notes()
+    world, _ = load_run(finished, [], notes)
+    assert Path(world.config.task.corpus).is_absolute() and "changed" not in notes.text
+
+
+def test_a_second_trainer_is_refused(unfinished):
+    with RunFolder(unfinished).locked(), pytest.raises(UserError, match="another process"):
+        train(unfinished)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("thesis.tex", "x"), ("run.json", '{"format": 1, "job": 7}'), ("run.json", "[1")]
+)
+def test_a_folder_that_is_not_a_run_is_never_written_into(tmp_path, name, text):
+    (folder := tmp_path / "mine").mkdir()
+    (folder / name).write_text(text)
+    for out in (folder, folder / name):
+        with pytest.raises(UserError, match=r"not a run folder|damaged"):
+            train(out)
+    assert [(path.name, path.read_text()) for path in folder.iterdir()] == [(name, text)]
+
+
+@pytest.mark.parametrize("name", ["run.json", "config.toml", "summary.json"])
+def test_a_newer_format_is_refused_by_name(finished, name):
+    text = (finished / name).read_text()
+    (finished / name).write_text(
+        text.replace('"format": 1', '"format": 7').replace("format = 1", "format = 7")
+    )
+    with pytest.raises(UserError, match=rf"{name} has \w+ format 7"):
+        train(finished)
+
+
+def test_a_newer_checkpoint_is_refused_and_not_taken_for_damage(unfinished, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("critswarm.runs.checkpoints.FORMAT", 7)
+        RunFolder(unfinished).store.save("step-00000005", {}, lambda folder: (folder / "new").touch(), 9)
+    with pytest.raises(UserError, match="checkpoint format 7"):
+        train(unfinished)
