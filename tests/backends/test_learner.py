@@ -1,4 +1,4 @@
-"""The learner on real episodes of the nano model, against the method's formulas on plain transformers + PEFT."""
+"""The learner on episodes of the nano model, against the method's formulas on plain transformers + PEFT."""
 
 import math
 from dataclasses import replace
@@ -147,9 +147,10 @@ def test_the_gradient_is_the_same_for_any_micro_batch_split(off_policy):
     assert one == pytest.approx(other, abs=1e-4)
 
 
-def test_logits_exist_in_chunks_and_only_at_trained_positions(off_policy):
+def test_logits_exist_in_chunks_and_only_at_trained_positions(off_policy, monkeypatch):
     _, learner, _, batch = off_policy
     sizes, default = [], learner.network.logit_rows
+    monkeypatch.setattr(learner.network, "_spare", lambda rows: 0)
     hook = learner.network.model.lm_head.register_forward_hook(
         lambda _, __, logits: sizes.append(len(logits))
     )
@@ -157,8 +158,13 @@ def test_logits_exist_in_chunks_and_only_at_trained_positions(off_policy):
     gradient(learner, batch)
     hook.remove()
     learner.network.logit_rows = default
-    trained = sum(len(t.gates) + sum(x.end - x.start for x in t.texts) for t in batch.trajectories)
-    assert (max(sizes), sum(sizes)) == (16, 2 * trained)  # Once for the policy, once for the reference.
+    positions = [
+        t.tokens[:at]
+        for t in batch.trajectories
+        for at in (*(g.position for g in t.gates), *(i for x in t.texts for i in range(x.start, x.end)))
+    ]
+    # Once for the policy and once for the reference. Equal contexts in one micro-batch share their logits.
+    assert max(sizes) == 16 and 2 * len(set(positions)) <= sum(sizes) < 2 * len(positions)
 
 
 @pytest.mark.parametrize("layers", [("swarm.temperature=1.4",), ("swarm.thinking=true", "model.context=200")])

@@ -84,7 +84,8 @@ def test_a_tiny_cache_and_tiny_batches_give_the_same_samples():
     assert tight.computed > roomy.computed
 
 
-def test_an_agents_context_is_computed_once_across_its_turns():
+def test_an_agents_context_is_computed_once_across_its_turns(monkeypatch):
+    monkeypatch.setattr("critswarm.backends.local.sampler._LONGEST_GUESS", 0)
     world = kit.world()
     sampler = kit.learner(world).sampler()
     (episode,) = kit.played(world, world.policy(sampler), [0])

@@ -13,7 +13,7 @@ from critswarm.swarm.turns import BlockKind, Reply, View
 _CUES = {"message_thought": "think", "message": "send", "action_thought": "think", "action_text": "do"}
 
 
-def _parts(speak: bool, thinking: bool) -> list[str]:
+def parts(speak: bool, thinking: bool) -> list[str]:
     """The fields of a reply that are written out, in order."""
     return [
         part
@@ -46,10 +46,10 @@ class ModelPolicy:
         transcript = self.transcript
         prompts = [transcript.prompt(view) for view in views]
         drafts = [Draft(transcript, s, view.last_call) for view, s in zip(views, speak, strict=True)]
-        parts = [_parts(s, transcript.thinking) for s in speak]
+        unwritten = [parts(s, transcript.thinking) for s in speak]
         replies = [Reply(Wait(), "")] * len(views)
         # Agents are at different blocks in a round, which takes fewer rounds than one for each kind.
-        while rows := [(row, todo.pop(0)) for row, todo in enumerate(parts) if todo]:
+        while rows := [(row, todo.pop(0)) for row, todo in enumerate(unwritten) if todo]:
             for row, part in rows:
                 drafts[row].cue(_CUES[part])
             requests = [
@@ -91,7 +91,7 @@ class Demonstrator:
     def _written(self, view: View, reply: Reply) -> Reply:
         speak = reply.message is not None
         draft = Draft(self.transcript, speak, view.last_call)
-        for part in _parts(speak, self.transcript.thinking):
+        for part in parts(speak, self.transcript.thinking):
             draft.cue(_CUES[part])
             draft.add(_kind(part, reply.action), self.transcript.encode(f" {getattr(reply, part)}\n"))
         return replace(reply, tokens=tuple(draft.tokens), blocks=tuple(draft.blocks))

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ _LLAMA_TARGETS = ["q_proj", "k_proj", "v_proj", "o_proj", "up_proj", "down_proj"
 
 
 class Adapter:
-    def __init__(self, model: Any, config: ModelConfig, seed: int) -> None:
+    def __init__(self, model: Any, config: ModelConfig, seed: int, fused: bool) -> None:
         self.merged = copy.deepcopy(model, {id(p): p for p in model.parameters()})
         """Shares every weight with the model, except those that `merge` replaces."""
         lora = LoraConfig(
@@ -34,7 +35,14 @@ class Adapter:
         self._layers: dict[str, Any] = {n: m for n, m in model.named_modules() if isinstance(m, LoraLayer)}
         for layer in self._layers.values():
             layer.cast_input_dtype_enabled = False  # Autocast does it, and in the faster direction.
+            if fused and type(layer.get_base_layer()) is torch.nn.Linear:
+                layer.forward = partial(_fused_forward, layer)
         self.parameters: dict[str, Tensor] = {n: p for n, p in model.named_parameters() if p.requires_grad}
+
+    @property
+    def merged_parameters(self) -> int:
+        """How many weights the sampling copy has of its own."""
+        return sum(layer.get_base_layer().weight.numel() for layer in self._layers.values())
 
     def snapshot(self) -> dict[str, Tensor]:
         return {name: parameter.detach().clone() for name, parameter in self.parameters.items()}
@@ -62,6 +70,14 @@ class Adapter:
     def export(self, folder: Path) -> None:
         self._peft.save_pretrained(str(folder), save_embedding_layers=False)
         (folder / "README.md").unlink(missing_ok=True)  # PEFT's model card is an empty form.
+
+
+def _fused_forward(layer: Any, inputs: Tensor) -> Tensor:
+    """PEFT's sum, with two passes fewer over the activations."""
+    rows = inputs.flatten(0, -2)
+    up = layer.lora_B["default"].weight * layer.scaling["default"]
+    outputs: Tensor = torch.addmm(layer.base_layer(rows), layer.lora_A["default"](rows), up.T)
+    return outputs.view(*inputs.shape[:-1], -1)
 
 
 def _targets(model: Any, config: ModelConfig) -> list[str] | str:

@@ -45,9 +45,16 @@ class Layout:
     """Where each new token's query and keys are. Rows of similar length are padded together."""
 
     def __init__(
-        self, rows: Sequence[Row], cache: KVCache | None, device: torch.device, dtype: torch.dtype
+        self,
+        rows: Sequence[Row],
+        filler: int,
+        cache: KVCache | None,
+        device: torch.device,
+        dtype: torch.dtype,
     ) -> None:
+        """`filler` tokens follow the real ones. Nothing attends to them, and their output is not used."""
         self.cache, self.first = cache, rows[0].path[rows[0].fresh]
+        self.tokens = rows[-1].path[-1] + 1 - self.first
         # The CPU's fused attention is up to four times faster in fp32 than in bf16.
         self.dtype = dtype = torch.float32 if device.type == "cpu" else dtype
         by_size = defaultdict(list)
@@ -55,7 +62,7 @@ class Layout:
             size = len(row.path) - row.fresh
             by_size[(size - 1).bit_length() if size <= 32 else (size**3).bit_length()].append(row)
         self.groups: list[_Group] = []
-        order = np.empty(rows[-1].path[-1] + 1 - self.first, np.int64)
+        order = np.zeros(self.tokens + filler, np.int64)
         done = 0
         for similar in by_size.values():
             count = max(1, _MAX_KEYS // max(len(row.path) for row in similar))
@@ -88,7 +95,7 @@ def _attend(
     query_THD = query[0].transpose(0, 1)
     kv_T2HD = torch.stack((key[0].transpose(0, 1).to(value.dtype), value[0].transpose(0, 1)), dim=1)
     if layout.cache:
-        kv_T2HD = layout.cache.write(module.layer_idx, layout.first, kv_T2HD)
+        kv_T2HD = layout.cache.write(module.layer_idx, layout.first, kv_T2HD[: layout.tokens])
     with torch.autocast(query.device.type, enabled=False):
         outputs = [
             _attend_group(query_THD, kv_T2HD, group, layout.dtype, options.get("scaling")).to(value.dtype)

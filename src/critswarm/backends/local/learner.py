@@ -25,7 +25,7 @@ _STATE = "learner.safetensors"
 class LocalLearner:
     def __init__(self, model: Any, config: Config, shares_prefixes: bool) -> None:
         self._config, dtype = config, model.dtype
-        self.adapter = Adapter(model, config.model, seed_of(config.seed, "adapter"))
+        self.adapter = Adapter(model, config.model, seed_of(config.seed, "adapter"), fused=shares_prefixes)
         self.network = Network(model, dtype, shares_prefixes)
         self.critic = Critic(
             self.network.width,
@@ -33,7 +33,9 @@ class LocalLearner:
             config.loss.mi_temperature,
             seed_of(config.seed, "critic"),
         ).to(self.network.device)
-        merged = Network(self.adapter.merged, dtype, shares_prefixes)
+        if self.network.device.type == "cuda":
+            self.network.recompute_activations()
+        merged = Network(self.adapter.merged, dtype, shares_prefixes, mixed=False)
         self._sampler = LocalSampler(merged, _cache_tokens(merged, config), config.model.batch_tokens)
         self._critic_optimiser = _adamw(self.critic.parameters(), config.loss.critic_learning_rate)
         self.freeze_reference()

@@ -13,6 +13,10 @@ def token_logit(logits_BV: Tensor, token: int) -> Tensor:
     return logits_BV[:, token] - others_BV.logsumexp(-1)
 
 
+def logprobs_at(logits_BV: Tensor, temperature: float) -> Tensor:
+    return (logits_BV if temperature == 1 else logits_BV / temperature).log_softmax(-1)
+
+
 def clipped_surrogate(
     logprobs: Tensor, old: Tensor, advantages: Tensor, clip: float
 ) -> tuple[Tensor, Tensor]:

@@ -6,24 +6,33 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from critswarm.backends.local import attention
 from critswarm.backends.local.attention import KVCache, Layout
 from critswarm.backends.local.tree import PrefixTree, Row
 from critswarm.errors import UserError
 
-_LOGIT_CELLS = 1 << 23
-
 
 class Network:
-    def __init__(self, model: Any, dtype: torch.dtype, shares_prefixes: bool) -> None:
+    def __init__(self, model: Any, dtype: torch.dtype, shares_prefixes: bool, mixed: bool = True) -> None:
+        """`mixed` says that some weights are kept in a higher precision than `dtype`."""
         self.model, self.dtype, self.shares_prefixes = model, dtype, shares_prefixes
+        self._autocast = mixed and dtype == torch.bfloat16
         self.config = model.config.get_text_config()
         self._decoder, self._head = model.base_model, model.get_output_embeddings()
         self.device: torch.device = self._head.weight.device
         self.width: int = self._head.weight.shape[1]
-        self.logit_rows: int = max(1, _LOGIT_CELLS // self._head.weight.shape[0])
+        self.logit_rows: int = logit_rows(len(self._head.weight), self.device)
         """How many positions' logits may exist at once."""
+
+    def recompute_activations(self) -> None:
+        """Gradient checkpointing: a third more arithmetic, for one layer's activations instead of all."""
+        if self.model.supports_gradient_checkpointing:
+            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+            for layer in self.model.modules():
+                if isinstance(layer, GradientCheckpointingLayer):
+                    layer.training = True  # Only the layer itself, so the dropout inside it stays off.
 
     def hidden(self, rows: Sequence[Row], cache: KVCache | None = None) -> Tensor:
         """The final hidden state of each fresh token, in the order of their nodes."""
@@ -31,8 +40,10 @@ class Network:
             return self._over_tree(rows, cache) if self.shares_prefixes else self._padded(rows)
 
     def logits(self, hidden_TD: Tensor) -> Tensor:
+        spare = self._spare(len(hidden_TD))
         with self._precision():
-            logits: Tensor = self._head(hidden_TD).float()
+            logits: Tensor = self._head(torch.nn.functional.pad(hidden_TD, (0, 0, 0, spare)))
+        logits = (logits[:-spare] if spare else logits).float()
         # What model families do to their logits after the head.
         scale = (getattr(self.config, "logit_scale", 1) or 1) / (
             getattr(self.config, "logits_scaling", 1) or 1
@@ -44,21 +55,34 @@ class Network:
         return logits
 
     def _precision(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self._autocast)
+
+    def _spare(self, rows: int) -> int:
+        """The rows to add to reach one of four sizes an octave.
+
+        The CPU compiles and keeps a kernel for each new shape, at about 1 ms and 0.6 MB.
+        """
+        return -rows % max(4, 1 << rows.bit_length() >> 3) if self.device.type == "cpu" else 0
 
     def _over_tree(self, rows: Sequence[Row], cache: KVCache | None) -> Tensor:
         tokens = [token for row in rows for token in row.tokens[row.fresh :]]
         positions = [position for row in rows for position in range(row.fresh, len(row.path))]
-        inputs = torch.tensor([[tokens], [positions]], device=self.device)
-        layout = Layout(rows, cache, self.device, self.dtype)
+        filler = [0] * self._spare(len(tokens))
+        inputs = torch.tensor([[tokens + filler], [positions + filler]], device=self.device)
+        layout = Layout(rows, len(filler), cache, self.device, self.dtype)
         output = self._decoder(input_ids=inputs[0], position_ids=inputs[1], use_cache=False, layout=layout)
-        return torch.as_tensor(output.last_hidden_state[0])
+        return torch.as_tensor(output.last_hidden_state[0, : len(tokens)])
 
     def _padded(self, rows: Sequence[Row]) -> Tensor:
         # Padding on the right needs no mask: a causal model never looks at it.
         tokens = torch.nn.utils.rnn.pad_sequence([torch.tensor(row.tokens) for row in rows], batch_first=True)
         hidden = self._decoder(input_ids=tokens.to(self.device), use_cache=False).last_hidden_state
         return torch.cat([hidden[i, row.fresh : len(row.path)] for i, row in enumerate(rows)])
+
+
+def logit_rows(vocabulary: int, device: torch.device) -> int:
+    """On a CPU, a small vocabulary's logits are kept within the processor's cache."""
+    return max(1, min(256, (1 << 23) // vocabulary) if device.type == "cpu" else (1 << 26) // vocabulary)
 
 
 @torch.no_grad()

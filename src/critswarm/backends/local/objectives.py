@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from critswarm.backends.local import losses
 from critswarm.backends.local.network import Network
@@ -23,11 +23,11 @@ def _packs(network: Network, trajectories: Sequence[Trajectory], batch_tokens: i
     return packs([trajectory.tokens for trajectory in trajectories], batch_tokens, network.shares_prefixes)
 
 
-def _hidden_gradient(network: Network, hidden: Tensor, terms: Sequence[tuple[Term, Targets]]) -> Tensor:
+def _hidden_gradient(network: Network, hidden: Tensor, terms: Sequence[tuple[Term, list[Targets]]]) -> Tensor:
     """Backpropagate through the head in chunks, so that few positions' logits ever exist together."""
     gradient = torch.zeros_like(hidden, dtype=torch.float32)
-    for term, all_targets in terms:
-        for chunk in all_targets.chunks(network.logit_rows):
+    for term, chunks in terms:
+        for chunk in chunks:
             states = hidden.detach()[chunk.nodes].requires_grad_()
             term(network.logits(states), chunk).backward()
             assert states.grad is not None
@@ -42,7 +42,7 @@ def imitation_backward(
     totals = torch.zeros(2, device=network.device)
 
     def text(logits: Tensor, chunk: Targets) -> Tensor:
-        loss = cross_entropy(logits, chunk.outcomes, reduction="none") @ chunk.weights
+        loss = -chunk.chosen(logits.log_softmax(-1)) @ chunk.weights
         totals[0] += loss.detach()
         return loss
 
@@ -50,13 +50,13 @@ def imitation_backward(
         label = chunk.old.sigmoid()
         loss, floor = (
             binary_cross_entropy_with_logits(logit, label, chunk.weights, reduction="sum")
-            for logit in (losses.token_logit(logits, speak), chunk.old)
+            for logit in (losses.token_logit(logits, speak)[chunk.rows], chunk.old)
         )
         totals[1] += loss.detach() - floor
         return loss
 
     for pack in _packs(network, trajectories, batch_tokens):
-        texts, gates = targets(pack, trajectories, network.device)
+        texts, gates = targets(pack, trajectories, network.logit_rows, network.device)
         hidden = network.hidden(pack.rows)
         hidden.backward(_hidden_gradient(network, hidden, [(text, texts), (gate, gates)]).to(hidden.dtype))
     return dict(zip(("text_loss", "gate_loss"), totals.tolist(), strict=True))
@@ -91,13 +91,14 @@ class PolicyObjective:
         for pack in _packs(network, trajectories, self.batch_tokens):
             with torch.no_grad(), self.reference_weights():
                 self._reference = network.hidden(pack.rows)
-            texts, gates = targets(pack, trajectories, network.device)
+            texts, gates = targets(pack, trajectories, network.logit_rows, network.device)
             hidden = network.hidden(pack.rows)
             gradient = _hidden_gradient(network, hidden, [(self._text, texts), (self._gate, gates)])
             if state_gradients is not None:
-                for row, (index, position) in enumerate(self.batch.broadcasts):
-                    if index in pack.paths:
-                        gradient[pack.paths[index][position]] += state_gradients[row]
+                openings = enumerate(self.batch.broadcasts)
+                nodes = {row: pack.paths[index][at] for row, (index, at) in openings if index in pack.paths}
+                places = torch.tensor(list(nodes.values()), dtype=torch.int64, device=network.device)
+                gradient.index_add_(0, places, state_gradients[list(nodes)])
             hidden.backward(gradient.to(hidden.dtype))
         sums = defaultdict(float, {name: value.item() for name, value in self._sums.items()})
         return {
@@ -112,33 +113,33 @@ class PolicyObjective:
         }
 
     def _text(self, logits_BV: Tensor, chunk: Targets) -> Tensor:
-        logprobs_BV = (logits_BV / self.temperature).log_softmax(-1)
-        reference_BV = (self._reference_logits(chunk) / self.temperature).log_softmax(-1)
+        logprobs_BV = losses.logprobs_at(logits_BV, self.temperature)
+        reference_BV = losses.logprobs_at(self._reference_logits(chunk), self.temperature)
         loss, kl = self._grpo(logprobs_BV, reference_BV, chunk.old, chunk)
         return loss + self.config.text_kl * self._add("text_kl", kl)
 
     def _gate(self, logits_BV: Tensor, chunk: Targets) -> Tensor:
         batch = self.batch
         logits = losses.token_logit(logits_BV, batch.speak)
-        loss = batch.sparsity_weight * self._add("sparse", logits.sigmoid() @ chunk.sparsity)
+        loss = batch.sparsity_weight * self._add("sparse", logits.sigmoid()[chunk.rows] @ chunk.sparsity)
         if not batch.gate_temperature:
             return loss
         new, reference, old = (
             losses.gate_logprobs(values, batch.gate_offset, batch.gate_temperature)
             for values in (logits, losses.token_logit(self._reference_logits(chunk), batch.speak), chunk.old)
         )
-        return loss + self._grpo(new, reference, _chosen(old, chunk), chunk)[0]
+        return loss + self._grpo(new, reference, old.gather(1, chunk.outcomes[:, None])[:, 0], chunk)[0]
 
     def _grpo(
         self, new_BV: Tensor, reference_BV: Tensor, old: Tensor, chunk: Targets
     ) -> tuple[Tensor, Tensor]:
         """The weighted surrogate with its KL penalty, and the weighted KL."""
-        new = _chosen(new_BV, chunk)
+        new = chunk.chosen(new_BV)
         surrogate, clipped = losses.clipped_surrogate(new, old, chunk.advantages, self.config.clip)
         if self.config.exact_kl:
-            kl = losses.exact_kl(new_BV, reference_BV) @ chunk.weights
+            kl = losses.exact_kl(new_BV, reference_BV)[chunk.rows] @ chunk.weights
         else:
-            kl = losses.sampled_kl(new, _chosen(reference_BV, chunk)) @ chunk.weights
+            kl = losses.sampled_kl(new, chunk.chosen(reference_BV)) @ chunk.weights
         self._add("clipped", clipped.sum())
         self._add("positions", torch.tensor(len(new)))
         self._sums["gap"] = (new.detach() - old).abs().max().clamp(min=self._sums["gap"].to(new.device))
@@ -151,7 +152,3 @@ class PolicyObjective:
     def _add(self, name: str, value: Tensor) -> Tensor:
         self._sums[name] = self._sums[name] + value.detach()
         return value
-
-
-def _chosen(logprobs_BV: Tensor, chunk: Targets) -> Tensor:
-    return logprobs_BV.gather(1, chunk.outcomes[:, None])[:, 0]

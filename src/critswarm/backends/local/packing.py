@@ -1,8 +1,8 @@
 """Pack trajectories into micro-batches, with one entry for each position that is trained."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -20,20 +20,36 @@ class Pack:
 
 
 def packs(sequences: Sequence[Tokens], batch_tokens: int, shares_prefixes: bool) -> Iterator[Pack]:
+    return (_shared if shares_prefixes else _plain)(sequences, batch_tokens)
+
+
+def _shared(sequences: Sequence[Tokens], batch_tokens: int) -> Iterator[Pack]:
     """Sorting puts sequences with a common prefix into the same pack."""
-    tree, paths, plain = PrefixTree(), {}, 0
+    tree, paths = PrefixTree(), {}
     for count, index in enumerate(sorted(range(len(sequences)), key=sequences.__getitem__), 1):
         paths[index] = tree.add(sequences[index])
-        plain += len(sequences[index])
-        if (len(tree) if shares_prefixes else plain) >= batch_tokens or count == len(sequences):
+        if len(tree) >= batch_tokens or count == len(sequences):
             yield Pack(tree.take_rows(), paths)
-            tree, paths, plain = PrefixTree(), {}, 0
+            tree, paths = PrefixTree(), {}
+
+
+def _plain(sequences: Sequence[Tokens], batch_tokens: int) -> Iterator[Pack]:
+    """Sorting by length keeps the padding small."""
+    paths, size = {}, 0
+    for count, index in enumerate(sorted(range(len(sequences)), key=lambda i: len(sequences[i])), 1):
+        paths[index] = list(range(size, size := size + len(sequences[index])))
+        if size >= batch_tokens or count == len(sequences):
+            yield Pack([Row(sequences[i], path, 0) for i, path in paths.items()], paths)
+            paths, size = {}, 0
 
 
 @dataclass(frozen=True)
 class Targets:
+    """Agents with the same context share a node, so several targets may share one row of logits."""
+
     nodes: Tensor
-    """The node whose hidden state predicts the target."""
+    """For each row, the node whose hidden state gives it."""
+    rows: Tensor
     outcomes: Tensor
     """A token, or 1 for an open gate and 0 for a shut one."""
     weights: Tensor
@@ -42,29 +58,36 @@ class Targets:
     """The sampler's log-probability of a token, or its logit of a gate."""
     sparsity: Tensor
 
-    @classmethod
-    def of(cls, entries: list[tuple[int, int, float, float, float, float]], device: torch.device) -> Self:
-        columns = list(zip(*entries, strict=True)) or [()] * 6
-        dtypes = [torch.int64] * 2 + [torch.float32] * 4
-        return cls(*(torch.tensor(c, dtype=t, device=device) for c, t in zip(columns, dtypes, strict=True)))
-
-    def chunks(self, size: int) -> Iterator[Self]:
-        for start in range(0, len(self.nodes), size):
-            yield replace(self, **{f.name: getattr(self, f.name)[start : start + size] for f in fields(self)})
+    def chosen(self, values_BV: Tensor) -> Tensor:
+        """Each target's entry in a table with a row for each node and a column for each outcome."""
+        return values_BV[self.rows, self.outcomes]
 
 
-def targets(pack: Pack, trajectories: Sequence[Trajectory], device: torch.device) -> tuple[Targets, Targets]:
-    """The pack's text targets and its gate targets."""
-    texts, gates = [], []
+_ByNode = defaultdict[int, list[tuple[int, float, float, float, float]]]
+
+
+def targets(
+    pack: Pack, trajectories: Sequence[Trajectory], rows: int, device: torch.device
+) -> tuple[list[Targets], list[Targets]]:
+    """The pack's text targets and its gate targets, in chunks of at most `rows` rows."""
+    texts, gates = _ByNode(list), _ByNode(list)
     for index, path in pack.paths.items():
         trajectory = trajectories[index]
         for text in trajectory.texts:
             length = text.end - text.start
             for at, old in zip(range(text.start, text.end), text.logprobs or (0.0,) * length, strict=True):
-                texts.append(
-                    (path[at - 1], trajectory.tokens[at], text.weight / length, text.advantage, old, 0.0)
-                )
+                entry = trajectory.tokens[at], text.weight / length, text.advantage, old, 0.0
+                texts[path[at - 1]].append(entry)
         for gate in trajectory.gates:
-            node = path[gate.position - 1]
-            gates.append((node, int(gate.opened), gate.weight, gate.advantage, gate.logit, gate.sparsity))
-    return Targets.of(texts, device), Targets.of(gates, device)
+            entry = int(gate.opened), gate.weight, gate.advantage, gate.logit, gate.sparsity
+            gates[path[gate.position - 1]].append(entry)
+    return list(_chunks(texts, rows, device)), list(_chunks(gates, rows, device))
+
+
+def _chunks(by_node: _ByNode, size: int, device: torch.device) -> Iterator[Targets]:
+    nodes, dtypes = list(by_node), [torch.int64] * 3 + [torch.float32] * 4
+    for start in range(0, len(nodes), size):
+        part = nodes[start : start + size]
+        entries = [(row, *entry) for row, node in enumerate(part) for entry in by_node[node]]
+        columns = zip((part, *zip(*entries, strict=True)), dtypes, strict=True)
+        yield Targets(*(torch.tensor(column, dtype=dtype, device=device) for column, dtype in columns))

@@ -4,66 +4,149 @@ An agent's next turn, a counterfactual and a neighbour with the same instruction
 prefix in the tree, so the sampler needs no notion of who is asking.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from critswarm.backends.local.attention import KVCache
-from critswarm.backends.local.losses import token_logit
+from critswarm.backends.local.guesses import Guesser, as_text
+from critswarm.backends.local.losses import logprobs_at, token_logit
 from critswarm.backends.local.network import Network
 from critswarm.backends.local.tree import PrefixTree, Row
 from critswarm.backends.protocols import Prompt, Sample
 from critswarm.seeds import uniform
 from critswarm.tokens import Tokens
 
+_LONGEST_GUESS = 16
+_GUESSED_PER_PASS = 256
+"""A wrong guess wastes its tokens, which matters once a pass is large enough to be bound by arithmetic."""
+
+
+@dataclass(frozen=True, slots=True)
+class Draw:
+    """The `index`-th token of the sample with this seed, which follows `node`."""
+
+    node: int
+    seed: int
+    index: int
+
+
+@dataclass(slots=True)
+class _Writing:
+    prompt: Prompt
+    context: Tokens
+    text: str
+    path: list[int] = field(default_factory=list)
+    guess: Tokens = ()
+    logprobs: list[float] = field(default_factory=list)
+
+    @property
+    def drawn(self) -> Tokens:
+        return self.context[len(self.prompt.tokens) :]
+
 
 class LocalSampler:
     def __init__(self, network: Network, capacity: int, batch_tokens: int) -> None:
         """`capacity` is the cache's size in tokens. When it is full it is emptied and refilled."""
-        self.network, self._batch_tokens = network, batch_tokens
+        self.network, self.capacity, self._batch_tokens = network, capacity, batch_tokens
         self._cache = KVCache(capacity)
         self._hidden = torch.empty((capacity, network.width), dtype=network.dtype, device=network.device)
-        self._tree = PrefixTree()
         self.computed = 0
         """Tokens that went through the model."""
+        self.forget()
 
     def forget(self) -> None:
-        self._tree = PrefixTree()
+        self._tree, self._guesser = PrefixTree(), Guesser()
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def token_logits(self, prompts: Sequence[Tokens], token: int) -> list[float]:
-        return [
-            logit
-            for wave in self._waves(prompts, 0)
-            for logits in self._next_logits(list(wave.values()))
-            for logit in token_logit(logits, token).tolist()
-        ]
+        found = []
+        for wave in self._waves(prompts, 0):
+            nodes = list(dict.fromkeys(path[-1] for path in wave.values()))
+            values = torch.cat([token_logit(logits, token) for logits in self._next_logits(nodes)])
+            by_node = dict(zip(nodes, values.tolist(), strict=True))
+            found += [by_node[path[-1]] for path in wave.values()]
+        return found
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def generate(
         self, prompts: Sequence[Prompt], max_tokens: int, stop: Set[int], temperature: float
     ) -> list[Sample]:
-        drawn: list[list[int]] = [[] for _ in prompts]
-        logprobs: list[list[float]] = [[] for _ in prompts]
-        for paths in self._waves([prompt.tokens for prompt in prompts], max_tokens):
-            while paths:
-                uniforms = [uniform(prompts[row].seed, len(drawn[row])) for row in paths]
-                picks = self._pick(list(paths.values()), uniforms, temperature)
-                for row, (token, logprob) in zip(list(paths), picks, strict=True):
-                    drawn[row].append(token)
-                    logprobs[row].append(logprob)
-                    if token in stop or len(drawn[row]) == max_tokens:
-                        del paths[row]
-                    else:
-                        paths[row] = self._tree.add((*prompts[row].tokens, *drawn[row]), paths[row])
-        return [Sample(tuple(tokens), tuple(values)) for tokens, values in zip(drawn, logprobs, strict=True)]
+        writings = [_Writing(prompt, prompt.tokens, as_text(prompt.tokens)) for prompt in prompts]
+        for wave in self._waves([prompt.tokens for prompt in prompts], max_tokens):
+            for row, path in wave.items():
+                writings[row].path = path
+            active = [writings[row] for row in wave]
+            while active:
+                draws = self._extend(active, max_tokens, stop)
+                picks = iter(self.pick(draws, temperature))
+                active = [w for w in active if self._accept(w, picks, max_tokens, stop)]
+        return [Sample(writing.drawn, tuple(writing.logprobs)) for writing in writings]
+
+    def pick(self, draws: Sequence[Draw], temperature: float) -> list[tuple[int, float]]:
+        """Invert each distribution at its own keyed draw, so that the batch cannot change a sample."""
+        by_node, columns = defaultdict[int, list[float]](list), []
+        for draw in draws:
+            columns.append(len(by_node[draw.node]))
+            by_node[draw.node].append(uniform(draw.seed, draw.index))
+        width = max(columns) + 1
+        padded = [uniforms + [0.0] * (width - len(uniforms)) for uniforms in by_node.values()]
+        chunks = torch.tensor(padded, device=self.network.device).split(self.network.logit_rows)
+        tokens, logprobs = [], []
+        for logits_BV, uniforms_BW in zip(self._next_logits(list(by_node)), chunks, strict=True):
+            logprobs_BV = logprobs_at(logits_BV, temperature or 1)
+            if temperature:
+                cumulative_BV = logprobs_BV.exp().cumsum_(-1)
+                tokens_BW = torch.searchsorted(cumulative_BV, uniforms_BW * cumulative_BV[:, -1:])
+            else:
+                tokens_BW = logprobs_BV.argmax(-1, keepdim=True).expand(-1, width)
+            tokens += tokens_BW.tolist()
+            logprobs += logprobs_BV.gather(1, tokens_BW).tolist()
+        rows = {node: row for row, node in enumerate(by_node)}
+        places = zip((rows[draw.node] for draw in draws), columns, strict=True)
+        return [(tokens[row][column], logprobs[row][column]) for row, column in places]
+
+    def _extend(self, active: Sequence[_Writing], max_tokens: int, stop: Set[int]) -> list[Draw]:
+        """Put each context and a guess into the tree, and list the draws that they allow."""
+        room = self.capacity - len(self._tree) - sum(max_tokens - len(w.logprobs) for w in active)
+        longest = min(_LONGEST_GUESS, max(2, _GUESSED_PER_PASS // len(active)), room // len(active))
+        draws = []
+        for w in active:
+            done = len(w.logprobs)
+            # The first token says which kind of line this is, and no earlier text predicts that well.
+            most = min(longest, max_tokens - done - 1) if done else 0
+            w.guess = self._guesser.guess(w.context, w.text, most, stop) if most > 0 else ()
+            w.path = self._tree.add(w.context + w.guess, w.path)
+            nodes = w.path[len(w.context) - 1 :]
+            draws += [Draw(node, w.prompt.seed, index) for index, node in enumerate(nodes, done)]
+        return draws
+
+    def _accept(
+        self, writing: _Writing, picks: Iterator[tuple[int, float]], max_tokens: int, stop: Set[int]
+    ) -> bool:
+        """Keep the picks up to the first that differs from the guess. True if the text goes on."""
+        tokens = []
+        for guessed, (token, logprob) in [(guessed, next(picks)) for guessed in (*writing.guess, None)]:
+            tokens.append(token)
+            writing.logprobs.append(logprob)
+            if token != guessed:
+                break
+        writing.context += tuple(tokens)
+        writing.text += as_text(tokens)
+        writing.path = writing.path[: len(writing.context) - 1]
+        if tokens[-1] in stop or len(writing.logprobs) == max_tokens:
+            self._guesser.remember(writing.prompt.tokens, writing.drawn)
+            return False
+        return True
 
     def _waves(self, prompts: Sequence[Tokens], growth: int) -> Iterator[dict[int, list[int]]]:
         """The prompts' paths by row, as many at a time as fit the cache with `growth` more tokens each."""
         wave: dict[int, list[int]] = {}
         for row, prompt in enumerate(prompts):
-            if len(self._tree) + len(prompt) + growth * (len(wave) + 1) > self._cache.capacity:
+            if len(self._tree) + len(prompt) + growth * (len(wave) + 1) > self.capacity:
                 if wave:
                     yield wave
                 wave = {}
@@ -72,13 +155,13 @@ class LocalSampler:
         if wave:
             yield wave
 
-    def _next_logits(self, paths: Sequence[list[int]]) -> Iterator[Tensor]:
+    def _next_logits(self, nodes: Sequence[int]) -> Iterator[Tensor]:
         for rows in self._batches(self._tree.take_rows()):
             hidden, first = self.network.hidden(rows, self._cache), rows[0].path[rows[0].fresh]
             self._hidden[first : first + len(hidden)] = hidden
             self.computed += len(hidden)
-        nodes = torch.tensor([path[-1] for path in paths], device=self.network.device)
-        return (self.network.logits(self._hidden[part]) for part in nodes.split(self.network.logit_rows))
+        chunks = torch.tensor(nodes, device=self.network.device).split(self.network.logit_rows)
+        return (self.network.logits(self._hidden[chunk]) for chunk in chunks)
 
     def _batches(self, rows: list[Row]) -> Iterator[list[Row]]:
         start = size = 0
@@ -87,19 +170,3 @@ class LocalSampler:
             if size >= self._batch_tokens or end == len(rows):
                 yield rows[start:end]
                 start, size = end, 0
-
-    def _pick(
-        self, paths: Sequence[list[int]], uniforms: list[float], temperature: float
-    ) -> Iterator[tuple[int, float]]:
-        """Invert each row's distribution at its own keyed draw, so the batch cannot change a sample."""
-        draws = torch.tensor(uniforms, device=self.network.device).split(self.network.logit_rows)
-        for logits_BV, draws_B in zip(self._next_logits(paths), draws, strict=True):
-            logprobs_BV = (logits_BV / (temperature or 1)).log_softmax(-1)
-            if temperature:
-                cumulative_BV = logprobs_BV.exp().cumsum(-1)
-                tokens_B1 = torch.searchsorted(cumulative_BV, draws_B[:, None] * cumulative_BV[:, -1:])
-            else:
-                tokens_B1 = logprobs_BV.argmax(-1, keepdim=True)
-            yield from zip(
-                tokens_B1[:, 0].tolist(), logprobs_BV.gather(1, tokens_B1)[:, 0].tolist(), strict=True
-            )

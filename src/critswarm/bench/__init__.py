@@ -1,0 +1,1 @@
+"""What a training step costs: measured beside the obvious code, or estimated before a run."""

@@ -1,0 +1,73 @@
+"""`critswarm bench`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import typer
+
+from critswarm.cli.console import JsonFlag, Layers, out, print_json, table
+from critswarm.cli.display import display
+
+_COMMON = ("model.threads=0", "task.matcher=ngram")
+_STANDARD = (
+    (("nano", *_COMMON, "swarm.agents=[64,256]"), (64, 640)),
+    # The baselines take minutes at this size, so the group is halved. That leaves critswarm less to share.
+    (("small", *_COMMON, "swarm.agents=16", "train.group_size=2"), ()),
+)
+
+
+def bench(
+    layers: Layers = None,
+    repeats: Annotated[int, typer.Option(min=1, help="Timed runs of each stage.")] = 3,
+    as_json: JsonFlag = False,
+) -> None:
+    """Time a training step beside plain transformers code. Without settings, run the standard cases."""
+    from critswarm.config.load import load_config
+
+    cases = [(load_config(case), sizes) for case, sizes in ([(layers, ())] if layers else _STANDARD)]
+
+    import torch
+
+    from critswarm.bench.compare import Bench
+
+    result: dict[str, Any] = {"results": [], "scaling": []}
+    with display() as progress:
+        for config, sizes in cases:
+            case = Bench(config, repeats, progress)
+            result["results"] += [row for agents in config.swarm.agents for row in case.compare(agents)]
+            result["scaling"] += [{"model": config.model.name, **case.scale(agents)} for agents in sizes]
+            facts = {"threads": torch.get_num_threads(), "matmul_gflops": case.matmul_rate / 1e9}
+            result["machine"] = {**case.learner.describe(), **facts}
+    if as_json:
+        print_json(result)
+    else:
+        _show(result)
+
+
+def _show(result: Mapping[str, Any]) -> None:
+    machine = "{processor}, {precision}, threads: {threads}, matrix products: {matmul_gflops:.0f} GFLOP/s"
+    out.print(machine.format(**result["machine"]))
+    out.print("Seconds are medians [fastest, slowest]. Pairs are critswarm / baseline.")
+    header = ["stage", "baseline", "speed-up", "critswarm", "baseline", "tokens", "peak MB", "matmul share"]
+    for model, agents, turns in dict.fromkeys(
+        (r["model"], r["agents"], r["turns"]) for r in result["results"]
+    ):
+        rows = [_cells(r) for r in result["results"] if (r["model"], r["agents"]) == (model, agents)]
+        out.print(f"\n{model}, N = {agents}, {turns:,} turns")
+        out.print("\n".join(table([header, *rows])))
+    if result["scaling"]:
+        out.print("\nA whole step as the swarm grows")
+        cells = ("{model}", "{agents}", "{turns:,}", "{ms_per_turn:.2f}", "{peak_mb:.0f}")
+        rows = [[cell.format(**point) for cell in cells] for point in result["scaling"]]
+        out.print("\n".join(table([["model", "N", "turns", "ms a turn", "peak MB"], *rows])))
+
+
+def _cells(row: Mapping[str, Any]) -> list[str]:
+    sides = row["ours"], row["theirs"]
+    spread = " [{fastest:.2f}, {slowest:.2f}]"
+    times = [("{seconds:.2f}" + spread * (side["runs"] > 1)).format(**side) for side in sides]
+    pairs = [
+        " / ".join(format(side[key], style) for side in sides)
+        for key, style in (("tokens", ","), ("peak_mb", ".0f"), ("matmul_share", ".0%"))
+    ]
+    return [row["stage"], row["baseline"], f"{row['speedup']:.1f}×", *times, *pairs]
