@@ -251,7 +251,7 @@ def test_a_raised_cap_goes_on_as_if_it_had_always_been_there(reference, tmp_path
     folder = tmp_path / "run"
     train(folder, "train.phase_steps=[1,0,1,0]")
     short = (folder / "summary.json").read_bytes()
-    assert "past phase 0" in train(folder, "train.phase_steps=[5,0,3,1]")
+    assert "Phase 0 can take no more steps" in train(folder, "train.phase_steps=[5,0,3,1]")
     assert RunFolder(folder).config == RunFolder(reference).config
     assert (folder / "earlier/001/summary.json").read_bytes() == short
     for name in ("adapter/adapter_model.safetensors", "summary.json"):

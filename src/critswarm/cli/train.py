@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from critswarm.cli.analyze import show_analysis
-from critswarm.cli.console import JsonFlag, Layers, out, print_json
+from critswarm.cli.console import JsonFlag, Layers, err, out, print_json
 from critswarm.cli.display import display
 from critswarm.cli.evaluate import show_policies
 from critswarm.errors import UserError
@@ -27,8 +27,10 @@ def train(
     if dry_run:
         from critswarm.runs.folder import RunFolder
         from critswarm.runs.identity import check_inputs, check_settings
+        from critswarm.runs.loggers import Loggers
         from critswarm.world import Inputs, load_world
 
+        Loggers(config, folder or Path(), err.print)  # It refuses a missing extra, and opens nothing yet.
         inputs = Inputs.read(config)
         if folder and (stored := RunFolder(folder)).holds_run():
             check_settings(stored, config)

@@ -49,7 +49,7 @@ def find_start(run: RunFolder, config: Config, note: Callable[[str], None]) -> S
     schedule.settle(config.train)
     for phase, old in enumerate(old_caps):
         if caps[phase] != old and (phase < schedule.phase or schedule.finished):
-            note(f"The run is past phase {phase}, so that step cap stays at {old}.")
+            note(f"Phase {phase} can take no more steps in this run, so its cap stays at {old}.")
             caps[phase] = old
     if ended and schedule.finished and not damaged:
         return None
