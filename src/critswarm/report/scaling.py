@@ -7,8 +7,6 @@ from critswarm.report.figure import Figure, Missing, Panel, Series
 from critswarm.report.material import Material
 from critswarm.report.wording import interval, sentence
 
-_MORE_PROBES = "eval.probes=1000 eval.probe_turns=10000000 'eval.sizes=[32,64,128,256]'"
-
 
 def size_against_duration(material: Material) -> list[Panel]:
     return [_relation(material, kind) for kind in KINDS]
@@ -96,8 +94,9 @@ def growth(material: Material) -> Panel:
     sizes = [(size["agents"], size["moment_ratio"]) for size in analysis["by_size"]]
     measured = Series.of_estimates("measured", sizes, "points")
     if len(measured.x) < 2:
-        command = material.command(_MORE_PROBES) if material.config else ""
-        return Missing(title, "D needs 20 episodes at each of two or more swarm sizes.", command)
+        return Missing(
+            title, "D needs 20 episodes at each of two or more swarm sizes.", _more_probes(material)
+        )
     ends, start = [measured.x[0], measured.x[-1]], measured.y[0]
     guides = [
         Series(label, ends, [start, start * (ends[1] / ends[0]) ** slope], "guide", tone)
@@ -113,10 +112,18 @@ def growth(material: Material) -> Panel:
 def probe_sizes(material: Material) -> Panel:
     title = "Sizes of the probes' cascades"
     if material.probes is None or not len(material.probes):
-        return Missing(title, "The run holds no probes.", material.command(_MORE_PROBES))
+        return Missing(title, "The run holds no probes.", _more_probes(material))
     groups = material.probes.by_swarm_size()
     series = [observed(f"N = {n}", group.size, tone) for tone, (n, group) in enumerate(groups.items())]
     counts = ", ".join(f"{len(group):,} at N = {n}" for n, group in groups.items())
     caption = f"Cascades: {counts}. Censored, and so drawn too small: {material.probes.censored.sum():,}."
     labels = "size s (broadcasts)", "P(size ≥ s)"
     return Figure("size-probes", title, *labels, series, caption, log=True, cover=[(1, 1), (10, 0.1)])
+
+
+def _more_probes(material: Material) -> str:
+    if material.config is None:
+        return ""
+    first, *others = sorted(set(material.config.eval.sizes))
+    sizes = "" if others else f" 'eval.sizes=[{first},{2 * first}]'"
+    return material.command(f"eval.probes=1000 eval.probe_turns=10000000{sizes}")
