@@ -52,7 +52,7 @@ def test_a_running_run_claims_no_result(run_copy):
     with (run_copy.path / "metrics.jsonl").open("a") as log:
         log.write('{"step": 9, "phase": 3, "rew')
     material = read_material(run_copy.path)
-    assert [answer.headline for answer in answers(material)][:2] == ["Not known yet"] * 2
+    assert [answer.headline for answer in answers(material)][:3] == ["Not known yet"] * 3
     assert [sample.label for sample in material.samples] == [
         "Before (end of phase 1)",
         "So far (end of phase 3)",

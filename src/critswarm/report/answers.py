@@ -66,7 +66,8 @@ def _solved(material: Material) -> tuple[str, ...]:
 
 def _critical(material: Material) -> tuple[str, ...]:
     if material.analysis is None:
-        return "Not known yet", "The verdict comes from probes at the end of the run.", material.command()
+        text = "The verdict comes from probes at the end of the run. If it was interrupted, this resumes it."
+        return "Not known yet", text, material.command()
     verdict = material.analysis["verdict"]
     reason = f"{material.analysis['reason']} Here m is the branching ratio, and D the growth exponent."
     return _CRITICAL[verdict], f"{_MEANINGS[verdict]}\n{reason}"
@@ -78,15 +79,19 @@ def _helped(material: Material) -> tuple[str, ...]:
             "A trace does not say",
             "That takes task results at several levels of talk, from a run's sweep.",
         )
-    talk = ""
-    if policies := material.summary.get("policies"):
-        trained, silent = policies["trained"], policies["no_comm"]
-        lead = {1: "Talking helped", -1: "Talking did harm", 0: "Talking was not shown to help"}
-        talk = (
-            f"\n{lead[_order(trained, silent, 'efficiency')]}: efficiency-weighted success is "
-            f"{trained['efficiency']:.3f}, against {silent['efficiency']:.3f} in silence and "
-            f"{policies['flood']['efficiency']:.3f} for a script that relays all news."
+    if material.running:
+        return (
+            "Not known yet",
+            "That takes a sweep of the gate from silence to chatter, once the run has ended.",
         )
+    policies = material.summary["policies"]
+    trained, silent = policies["trained"], policies["no_comm"]
+    lead = {1: "Talking helped", -1: "Talking did harm", 0: "Talking was not shown to help"}
+    talk = (
+        f"\n{lead[_order(trained, silent, 'efficiency')]}: efficiency-weighted success is "
+        f"{trained['efficiency']:.3f}, against {silent['efficiency']:.3f} in silence and "
+        f"{policies['flood']['efficiency']:.3f} for a script that relays all news."
+    )
     if not (sweep := next(filter(unaltered, material.sweeps), None)):
         text = "That takes a sweep of the gate from silence to chatter."
         return "Not measured", text + talk, sweep_command(material)
@@ -155,6 +160,6 @@ def _sure(material: Material) -> tuple[str, ...]:
         headline = f"m = {interval(m)}" if (m := analysis["branching_ratio"]) else "Too little data"
         return headline, " ".join([*parts, "Brackets hold 95% intervals."])
     if material.info["status"] == "stopped":
-        parts.append("Training stopped early, at a phase whose criterion was not met.")
+        parts.append("Training stopped early, since a phase reached its cap before its criterion held.")
     parts.append("Brackets hold 95% intervals over tasks or probes. Another training seed may end elsewhere.")
     return f"One run, with seed {material.config.seed}", " ".join(parts)

@@ -100,7 +100,7 @@ def _sweeps(material: Material) -> list[Group]:
     ]
     if any(map(outcomes.unaltered, material.sweeps)):
         return groups
-    why = "The trained swarm's gate has not been swept."
+    why = "The trained swarm's gate has not been swept." + " Let the run end first." * material.running
     then = " && critswarm sweep runs/nano"
     return _lacking(material, "No phase diagram", why, sweep_command(material), then) + groups
 

@@ -112,7 +112,7 @@ def _of_run(run: RunFolder) -> Material:
         summary,
         list(run.lines("metrics.jsonl")),
         diagnostics,
-        _latest_sweeps(run),
+        _latest_sweeps(run) if summary else [],  # One made in mid-run is not of the trained swarm.
         find_cascades(read_trace(run.trace("probes"))) if probed else None,
     )
 
