@@ -29,7 +29,7 @@ class Network:
     def recompute_activations(self) -> None:
         """Gradient checkpointing: a third more arithmetic, for one layer's activations instead of all."""
         if self.model.supports_gradient_checkpointing:
-            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+            self.model.activation_checkpointing_enable()
             for layer in self.model.modules():
                 if isinstance(layer, GradientCheckpointingLayer):
                     layer.training = True  # Only the layer itself, so the dropout inside it stays off.
