@@ -1,25 +1,26 @@
-"""A task of your own: say where a parcel is going and who carries it, from two lines in a large archive."""
+"""A task of your own: say who sent a parcel and whom it is for, from two lines in a large archive."""
 
 from critswarm.api import Passage, Puzzle, TaskRequest
 
 COLOURS = ["Amber", "Black", "Blue", "Coral", "Green", "Grey", "Ivory", "Jade", "Olive", "Red"]
 ANIMALS = ["Bear", "Crane", "Deer", "Eagle", "Fox", "Hare", "Heron", "Lynx", "Otter", "Swan"]
+# Slots may have any names. These, and the words below, are ones that the tiny nano model can spell.
 VALUES = {
-    "stop": [
-        f"{side} {place}"
-        for side in ("ancient", "empty", "famous", "foreign", "narrow", "northern", "royal", "tiny")
-        for place in ("bridge", "canal", "castle", "factory", "harbour", "island", "market", "tower")
-    ],
-    "carrier": [
+    "name": [
         f"{given} {family}"
         for given in ("Ada", "Boris", "Clara", "Felix", "Hugo", "Nina", "Omar", "Ruth")
         for family in ("Adler", "Chen", "Costa", "Ito", "Khan", "Novak", "Silva", "Weber")
+    ],
+    "function": [
+        f"{place} {trade}"
+        for place in ("bank", "canal", "castle", "factory", "harbour", "island", "market", "railway")
+        for trade in ("baker", "clerk", "cook", "courier", "driver", "guard", "nurse", "porter")
     ],
 }
 CODES = [
     f"{colour}-{animal}-{number}" for colour in COLOURS for animal in ANIMALS for number in range(40, 70)
 ]
-WORDING = {"stop": "File {code} goes to the {value}.", "carrier": "File {code} is with {value}."}
+WORDING = {"name": "Parcel {code} was sent by {value}.", "function": "Parcel {code} is for the {value}."}
 
 
 def make_puzzle(request: TaskRequest) -> Puzzle:

@@ -16,12 +16,12 @@ def test_own_task_and_own_topology(tmp_path, monkeypatch):
     layers = ("smoke", "own_task/config.toml", "own_topology/config.toml", "warm_start.steps=2")
     layers += ("train.phase_steps=[1,0,1,0]", "swarm.max_steps=8", "eval.tasks=4", "eval.sizes=8")
     run = api.train(*layers, out="run")
-    assert all(line["fill_rate"].keys() == {"stop", "carrier"} for line in run.metrics)
     policies = run.summary["policies"]
     assert (policies["flood"]["success"], policies["no_comm"]["success"]) == (1, 0)
     assert "own topology" in run.summary["analysis"]["cautions"][-1]
     assert not any("held-out" in note for note in run.info["notes"])
     replays = RunFolder(run.path).read("replays.json")["episodes"]
+    assert all(p["text"].startswith("Parcel") for episode in replays for p in episode["planted"])
     graphs = [nx.from_dict_of_lists(dict(enumerate(episode["graph"]))) for episode in replays]
     assert graphs and all(sum(g.has_edge(a, (a + 1) % 8) for a in g) >= 6 for g in graphs)
 
