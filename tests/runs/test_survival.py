@@ -174,6 +174,12 @@ def test_a_second_ctrl_c_saves_no_half_made_update(unfinished, monkeypatch):
     assert names(unfinished) == ["step-00000002", "step-00000004"]
 
 
+def test_a_closed_pipe_does_not_cut_a_step_short():
+    with pytest.raises(KeyboardInterrupt), interrupts.Interrupts(sys.exit) as handler, handler.deferred():
+        signal.raise_signal(signal.SIGINT)
+    assert not handler.midway
+
+
 def test_a_full_disk_keeps_the_last_checkpoint(unfinished, reference, monkeypatch):
     import resource
 

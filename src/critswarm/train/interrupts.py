@@ -47,7 +47,8 @@ class Interrupts:
         self._received, self._received_at = number, now
         if not self.midway or (number == signal.SIGINT and not first):
             raise _exception(number)
-        with suppress(RuntimeError, OSError):  # The signal may have come in the middle of another message.
+        # Another message may be under way. Or Ctrl-C ended the `tee` that we write to, at which rich exits.
+        with suppress(RuntimeError, OSError, SystemExit):
             self._note("Stopping after this step. Ctrl-C again stops at once, without saving.")
 
 
