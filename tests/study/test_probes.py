@@ -55,8 +55,9 @@ def test_nobody_may_report_and_the_step_cap_censors():
 
 
 def test_the_turn_allowance_limits_the_number_of_probes_but_cuts_none_short():
-    sizes = Counter(r["episode"] for r in probed(FLOOD, 100, "eval.probe_turns=1500", agents=16))
-    assert 8 <= len(sizes) < 30 and set(sizes.values()) == {16}
+    sizes = Counter(r["episode"] for r in probed(FLOOD, 100, "eval.probe_turns=3000", agents=16))
+    assert 24 < len(sizes) < 60 and set(sizes.values()) == {16}
+    assert len({r["episode"] for r in probed(FLOOD, 100, "eval.probe_turns=1", agents=16)}) == 24
 
 
 def test_a_sweep_finds_the_bias_that_makes_a_script_critical():

@@ -40,7 +40,7 @@ def measure(run: RunFolder, world: World, learner: Learner, progress: Progress) 
         progress.stage("Probes", settings.probes * (len(sizes) + 1))
         single = [r for n in sizes for r in run_probes(world, policy, scenarios(config, [n]), progress)]
         write_trace(run.trace("probes"), single)
-        merged = run_probes(world, policy, scenarios(config, sizes[-1:]), progress, all_fragments=True)
+        merged = run_probes(world, policy, scenarios(config, sizes[:1]), progress, all_fragments=True)
         write_trace(run.trace("probes-all-fragments"), merged)
     before = warm_start_replays(world, world.policy(learner.sampler(reference=True)), progress)
     write_replays(run, [before, replays])

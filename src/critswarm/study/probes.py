@@ -16,7 +16,10 @@ from critswarm.swarm.turns import Policy
 from critswarm.task.generate import Task
 from critswarm.world import World
 
-_FIRST_BATCH, _LARGEST_BATCH = 8, 256
+_FEWEST = 24
+"""Enough for a swarm size to count in the verdict, whatever they cost."""
+_FIRST_BATCH, _BATCH_TURNS = 4, 3000
+"""A batch with many more turns would overflow the sampler's cache."""
 
 
 def run_probes(
@@ -33,10 +36,13 @@ def run_probes(
     rules = Rules(gate or Rules.of(world.config.swarm).gate, settings.probe_steps)
     records: list[Record] = []
     done = turns = 0
-    while done < settings.probes and turns < settings.probe_turns:
+    while done < settings.probes and (turns < settings.probe_turns or done < _FEWEST):
         # A batch is always finished, because stopping inside one would drop its largest cascades.
-        affordable = (settings.probe_turns - turns) * done // turns + 1 if done else _FIRST_BATCH
-        count = min(settings.probes - done, affordable, max(_FIRST_BATCH, 4 * done), _LARGEST_BATCH)
+        count = _FIRST_BATCH
+        if done:
+            affordable = max((settings.probe_turns - turns) * done // turns + 1, _FEWEST - done)
+            count = min(affordable, 4 * done, _BATCH_TURNS * done // turns + 1)
+        count = min(count, settings.probes - done)
         name = "probe-all" if all_fragments else "probe"
         keys = [(settings.seed, name, scenarios[0].agents, number) for number in range(done, done + count)]
         probes = [Probe(_probe_task(world, scenarios, key, all_fragments), rules, key) for key in keys]

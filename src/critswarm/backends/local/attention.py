@@ -16,8 +16,8 @@ from transformers import AttentionInterface
 from critswarm.backends.local.tree import Row
 
 NAME = "critswarm_tree"
-_MAX_KEYS = 1 << 16
-"""How many keys one group of rows may gather at once."""
+_MAX_KEYS = {"cpu": 1 << 11, "accelerator": 1 << 16}
+"""How many keys one group of rows may gather at once. On a CPU they should stay in its cache."""
 
 
 class KVCache:
@@ -63,9 +63,9 @@ class Layout:
             by_size[(size - 1).bit_length() if size <= 32 else (size**3).bit_length()].append(row)
         self.groups: list[_Group] = []
         order = np.zeros(self.tokens + filler, np.int64)
-        done = 0
+        done, most = 0, _MAX_KEYS["cpu" if device.type == "cpu" else "accelerator"]
         for similar in by_size.values():
-            count = max(1, _MAX_KEYS // max(len(row.path) for row in similar))
+            count = max(1, most // max(len(row.path) for row in similar))
             for start in range(0, len(similar), count):
                 queries, keys, visible, real = _pad(similar[start : start + count])
                 order[queries[real] - self.first] = done + np.flatnonzero(real)

@@ -20,7 +20,7 @@ from critswarm.backends.protocols import Prompt, Sample
 from critswarm.seeds import uniform
 from critswarm.tokens import Tokens
 
-_LONGEST_GUESS = 16
+_SHORTEST_GUESS, _LONGEST_GUESS = 6, 16
 _GUESSED_PER_PASS = 256
 """A wrong guess wastes its tokens, which matters once a pass is large enough to be bound by arithmetic."""
 
@@ -112,13 +112,13 @@ class LocalSampler:
     def _extend(self, active: Sequence[_Writing], max_tokens: int, stop: Set[int]) -> list[Draw]:
         """Put each context and a guess into the tree, and list the draws that they allow."""
         room = self.capacity - len(self._tree) - sum(max_tokens - len(w.logprobs) for w in active)
-        longest = min(_LONGEST_GUESS, max(2, _GUESSED_PER_PASS // len(active)), room // len(active))
+        longest = min(_LONGEST_GUESS, max(_SHORTEST_GUESS, _GUESSED_PER_PASS // len(active)), room // len(active))
         draws = []
         for w in active:
             done = len(w.logprobs)
-            # The first token says which kind of line this is, and no earlier text predicts that well.
-            most = min(longest, max_tokens - done - 1) if done else 0
-            w.guess = self._guesser.guess(w.context, w.text, most, stop) if most > 0 else ()
+            # The first token says which kind of line this is, which the agent's own past predicts badly.
+            most = min(longest, max_tokens - done - 1, longest if done else 1)
+            w.guess = self._guesser.guess(w.context, w.text if done else "", most, stop) if most > 0 else ()
             w.path = self._tree.add(w.context + w.guess, w.path)
             nodes = w.path[len(w.context) - 1 :]
             draws += [Draw(node, w.prompt.seed, index) for index, node in enumerate(nodes, done)]
