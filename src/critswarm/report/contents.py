@@ -77,6 +77,11 @@ def _avalanches(material: Material) -> list[Group]:
         "Points count a censored cascade, one cut off while alive, at the size it had reached. A fit takes "
         "that as a lower bound. It ends at the largest complete cascade, which bends it down."
     )
+    if material.config:
+        censored += (
+            " Read the fits with care: they assume that cuts fall at random, but it is often the large "
+            "cascade that brings the answer and so ends the episode."
+        )
     return [
         *first,
         Group("Size", avalanches.distributions(material, "size"), censored, 2),

@@ -46,7 +46,7 @@ def draw(figure: Figure, kind: Literal["svg", "pdf"]) -> bytes:
         canvas = Canvas((WIDTH, HEIGHT))
         axes = canvas.add_axes((0, 0, 1, 1))
         named = _named_rows(axes, figure) if figure.rows else _plot(axes, figure)
-        top = 0.97 - _legend(canvas, named) - (0.05 if figure.phases else 0)
+        top = 0.97 - _legend(canvas, named) - (0.06 if figure.phases else 0)
         left = 0.36 if figure.rows else 0.185
         axes.set_position((left, 0.17, 0.965 - left, top - 0.17))
         file = io.BytesIO()
@@ -68,10 +68,10 @@ def _plot(axes: Axes, figure: Figure) -> list[tuple[str, Any]]:
     for phase, first, last in figure.phases:
         if phase % 2:
             axes.axvspan(first - 0.5, last + 0.5, color="#eef0f3", linewidth=0, zorder=0)
-        axes.text((first + last) / 2, 1.02, str(phase), transform=axes.get_xaxis_transform(), ha="center")
+        axes.text((first + last) / 2, 1.035, str(phase), transform=axes.get_xaxis_transform(), ha="center")
     if figure.phases:
         axes.set_xlim(figure.phases[0][1] - 0.5, figure.phases[-1][2] + 0.5)
-        axes.text(-0.03, 1.02, "phase", transform=axes.transAxes, ha="right", color=_GREY)
+        axes.text(-0.03, 1.035, "phase", transform=axes.transAxes, ha="right", color=_GREY)
     whole = all(float(x).is_integer() for series in figure.series for x in series.x if not math.isnan(x))
     _ticks(axes.xaxis, figure.x_label, figure.log, whole)
     _ticks(axes.yaxis, figure.y_label, figure.log)
@@ -86,7 +86,7 @@ def _plot(axes: Axes, figure: Figure) -> list[tuple[str, Any]]:
 def _series(axes: Axes, series: Series) -> Any:
     colour, marker = _COLOURS[series.tone % len(_COLOURS)], _MARKERS[series.tone % len(_MARKERS)]
     few, dashes = len(series.x) <= _FEW_POINTS, _DASHES[series.tone % len(_DASHES)]
-    dots = {"marker": marker, "markersize": 4 if few else 2.5, "markeredgewidth": 0}
+    dots = {"marker": marker, "markersize": 3.8, "markeredgewidth": 0}
     looks: dict[str, dict[str, Any]] = {
         "points": {**dots, "linestyle": "none"},
         "joined": {**dots, "linestyle": dashes, "linewidth": 1.1},
@@ -136,12 +136,14 @@ def _ticks(axis: Axis, label: str, log: bool, whole: bool = False) -> None:
         axis.set_minor_locator(ticker.NullLocator())
     else:
         axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole))
-    axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: _tick(value)))
+    # The ticks of a linear axis all take the same form, which its largest value decides.
+    scale = 0 if log else np.abs(axis.get_view_interval()).max()
+    axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: _tick(value, scale or value)))
 
 
-def _tick(value: float) -> str:
+def _tick(value: float, scale: float) -> str:
     text = f"{value:z,.7g}"
-    if value and not 1e-3 <= abs(value) < 1e6:
+    if value and not 1e-3 <= scale < 1e6:
         mantissa, _, power = f"{value:.2e}".partition("e")
         text = f"{float(mantissa):g}e{int(power)}"
     return text.replace("-", "−")

@@ -83,8 +83,9 @@ def information(material: Material) -> Panel:
             "exponential": exponential["amplitude"] * np.exp(-exponential["rate"] * x),
         }
         series += [Series(name, x.tolist(), y.tolist(), "fit", n) for n, (name, y) in enumerate(laws.items())]
-    pairs = ", ".join(f"{point['pairs']:,}" for point in found["points"])
-    caption = f"{when} {found['sentence']} Pairs at each distance: {pairs}."
+    pairs = "; ".join(f"{point['pairs']:,} at {point['distance']:g}" for point in found["points"])
+    caption = f"{when} {found['sentence']} Pairs by distance: {pairs}."
+    caption += " The fits leave out distance 0, and those with few pairs." if power else ""
     labels = "hops between the two senders", "Î (nats)"
     return Figure("information", title, *labels, series, caption, cover=[(0, 0)])
 
