@@ -76,8 +76,6 @@ def stored_schedule(checkpoint: Path) -> dict[str, Any]:
 
 def _fault(checkpoint: Path) -> str | None:
     try:
-        if not (checkpoint / _SUMS).exists() and b"log_bytes" in (checkpoint / _STATE).read_bytes():
-            return None  # UNSEALED
         lines = (checkpoint / _SUMS).read_text(encoding="utf-8", errors="replace").splitlines()
         sums = {line[66:]: line[:64] for line in lines}
         # state.json is listed after the learner's files, so a list that was cut short shows here.
