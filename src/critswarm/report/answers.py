@@ -107,7 +107,7 @@ def sweep_command(material: Material, biases: Iterable[float] = ()) -> str:
 
 def _peak(sweep: Result, material: Material) -> tuple[str, ...]:
     """Compare the biases next to the critical point with those further off, by their intervals of E."""
-    points, text = sweep["points"], f"In the sweep, {crossing_sentence(sweep)}"
+    points, text = sweep["points"], f"In the sweep, at N = {sweep['agents']}, {crossing_sentence(sweep)}"
     biases = [point["bias"] for point in points]
     if not sweep["critical_bias"]:
         wider = sweep_command(
@@ -137,7 +137,7 @@ def _peak(sweep: Result, material: Material) -> tuple[str, ...]:
 
 def _at(point: Result) -> str:
     m = f"m = {point['branching_ratio']['value']:.2f}" if point["branching_ratio"] else "m not measured"
-    return f"{result(point, 'efficiency')}, at {point['bias']:+g} ({m})"
+    return f"{result(point, 'efficiency')}, at a bias of {point['bias']:g} ({m})"
 
 
 def _order(first: Result, second: Result, key: str) -> int:

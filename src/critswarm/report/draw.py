@@ -59,7 +59,7 @@ def _plot(axes: Axes, figure: Figure) -> list[tuple[str, Any]]:
         axes.set(xscale="log", yscale="log")
     named = [(series.label, _series(axes, series)) for series in figure.series]
     for mark, dashes in zip(figure.marks, ("-", ":"), strict=False):
-        named.append((mark.label, axes.axvline(mark.x, color=_INK, linestyle=dashes, linewidth=1)))
+        named.append((mark.label, axes.axvline(mark.x, color=_GREY, linestyle=dashes, linewidth=1, zorder=1)))
         if mark.low is not None and mark.high is not None:
             axes.axvspan(mark.low, mark.high, color=_INK, alpha=0.1, linewidth=0)
     if figure.cover:
@@ -103,7 +103,7 @@ def _series(axes: Axes, series: Series) -> Any:
     }
     if series.low is not None and series.high is not None:
         if few and series.style != "curve":
-            axes.vlines(series.x, series.low, series.high, color=colour, linewidth=1)
+            axes.vlines(series.x, series.low, series.high, color=colour, linewidth=1.3)
         else:
             axes.fill_between(series.x, series.low, series.high, color=colour, alpha=0.14, linewidth=0)
     look: dict[str, Any] = {"color": colour, **looks[series.style]}
