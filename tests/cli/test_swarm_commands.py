@@ -76,6 +76,7 @@ def test_a_sweep_is_saved_beside_earlier_ones(run, smoke_run, tmp_path):
 def test_a_dry_run_prints_the_config_and_writes_nothing(run, tmp_path):
     status, out, _ = run("train", "smoke", "seed=7", "--out", tmp_path / "run", "--dry-run")
     assert (status, tomllib.loads(out)["seed"], (tmp_path / "run").exists()) == (0, 7, False)
+    assert "Estimated peak memory" in out
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from critswarm.cli.console import JsonFlag, err, estimate, out, print_json, table
-from critswarm.errors import UserError
 
 _Result = Mapping[str, Any]
 _STATES = {True: "met", False: "not met", None: "not measured"}
@@ -23,35 +22,14 @@ def analyze(
     as_json: JsonFlag = False,
 ) -> None:
     """Say whether the cascades of a run or a trace are subcritical, critical or supercritical."""
+    from critswarm.runs.analysis import analyze_source
+
     with err.status("Analysing"):
-        result = (_of_run if path.is_dir() else _of_trace)(path, bootstrap, seed, references)
+        result = analyze_source(path, bootstrap=bootstrap, seed=seed, references=references)
     if as_json:
         print_json(result)
     else:
         show_analysis(result)
-
-
-def _of_trace(path: Path, bootstrap: int, seed: int, references: bool) -> _Result:
-    from critswarm.runs.traces import read_trace
-    from critswarm.stats import analysis
-
-    trace = read_trace(path)
-    if not len(trace):
-        raise UserError(f"{path} is empty: a trace needs one line for each broadcast")
-    return analysis.analyze(trace, bootstrap=bootstrap, seed=seed, references=references)
-
-
-def _of_run(path: Path, bootstrap: int, seed: int, references: bool) -> _Result:
-    from critswarm.runs.analysis import analyze_run
-    from critswarm.runs.folder import RunFolder
-
-    run = RunFolder.open(path)
-    if run.info["status"] == "running":
-        raise UserError(
-            f"{path} has not finished. Each phase that has ended left a trace in {path / 'traces'}"
-        )
-    policies = run.read("summary.json")["policies"]
-    return analyze_run(run, policies, bootstrap=bootstrap, seed=seed, references=references)
 
 
 def show_analysis(result: _Result) -> None:

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from critswarm.cli.analyze import analyze
+from critswarm.cli.bench import bench
 from critswarm.cli.build_nano import build_nano
 from critswarm.cli.calibrate import calibrate
 from critswarm.cli.console import err
@@ -34,6 +35,7 @@ app.command()(fit)
 app.command()(analyze)
 app.command()(simulate)
 app.command()(calibrate)
+app.command()(bench)
 app.command()(build_nano)
 
 

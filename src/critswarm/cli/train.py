@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from critswarm.cli.analyze import show_analysis
-from critswarm.cli.console import JsonFlag, Layers, err, out, print_json
+from critswarm.cli.console import JsonFlag, Layers, out, print_json
 from critswarm.cli.display import display
 from critswarm.cli.evaluate import show_policies
 from critswarm.errors import UserError
@@ -16,31 +16,18 @@ def train(
     layers: Layers = None,
     folder: Annotated[Path | None, typer.Option("--out", metavar="DIR", help="The run folder.")] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check the settings, print them and stop.")
+        bool, typer.Option("--dry-run", help="Check and print the settings, estimate the cost, and stop.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Train a swarm and measure it. The same command on the same folder resumes the run."""
-    from critswarm.config.load import load_config, to_toml
+    from critswarm.config.load import load_config
 
     config = load_config(layers or [])
     if dry_run:
-        from critswarm.runs.folder import RunFolder
-        from critswarm.runs.identity import check_inputs, check_settings
-        from critswarm.runs.loggers import Loggers
-        from critswarm.world import Inputs, load_world
+        from critswarm.cli.dry_run import check_and_estimate
 
-        Loggers(config, folder or Path(), err.print)  # It refuses a missing extra, and opens nothing yet.
-        inputs = Inputs.read(config)
-        if folder and (stored := RunFolder(folder)).holds_run():
-            check_settings(stored, config)
-            check_inputs(stored, config, inputs.fingerprints())
-        with display() as progress:
-            load_world(config, progress.note, inputs)
-        if as_json:
-            print_json({"config": config.model_dump(mode="json")})
-        else:
-            out.print(to_toml(config), end="")
+        check_and_estimate(config, folder, as_json)
         return
     if folder is None:
         raise UserError("--out DIR is missing: the run needs a folder")
