@@ -1,10 +1,10 @@
 """Whole episodes on the fast path against the plain one: padded batches, stock attention and stock PEFT."""
 
+import kit
 import pytest
 import torch
 import transformers as tf
 
-import kit
 from critswarm.backends.local.learner import LocalLearner
 from critswarm.backends.protocols import Prompt
 from critswarm.bench.baselines import one_sequence_per_block

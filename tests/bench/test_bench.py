@@ -1,10 +1,10 @@
 import json
 
+import kit
 import pytest
 import torch
 from typer.testing import CliRunner
 
-import kit
 from critswarm.bench.estimate import estimate
 from critswarm.bench.meters import measured
 from critswarm.bench.ours import Ours

@@ -7,6 +7,8 @@ import tomllib
 import pytest
 
 from critswarm.cli.main import main
+from critswarm.report.material import _latest_sweeps
+from critswarm.runs.folder import RunFolder
 
 
 @pytest.fixture
@@ -71,6 +73,8 @@ def test_a_sweep_is_saved_beside_earlier_ones(run, smoke_run, tmp_path):
         "trained",
         "untrained",
     ]
+    assert len(_latest_sweeps(RunFolder(folder), steps=8)) == 2
+    assert [sweep["policy"] for sweep in _latest_sweeps(RunFolder(folder), steps=9)] == ["untrained"]
 
 
 def test_a_dry_run_prints_the_config_and_writes_nothing(run, tmp_path):

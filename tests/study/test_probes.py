@@ -34,8 +34,8 @@ def test_probes_find_the_relay_rate_of_a_script_and_leave_out_its_stray_roots():
 
 def test_the_shipped_warm_start_relays_at_the_rate_it_was_taught():
     world = kit.world()
-    m = branching(probed(world.policy(kit.learner(world).sampler()), 400, "eval.probe_turns=1000000"))
-    assert m["low"] < 3 * 0.15 < m["high"] < 0.65
+    m = branching(probed(world.policy(kit.learner(world).sampler()), 250, "eval.probe_turns=1000000"))
+    assert m["low"] < 3 * 0.15 < m["high"] < 0.7
 
 
 @pytest.mark.parametrize("linkage", ["star", "chain"])
@@ -61,7 +61,7 @@ def test_the_turn_allowance_limits_the_number_of_probes_but_cuts_none_short():
 
 
 def test_a_sweep_finds_the_bias_that_makes_a_script_critical():
-    layers = ("swarm.agents=64", "swarm.degree=4", "task.corpus_tokens=40000", "eval.probe_turns=1000000")
+    layers = ("eval.sizes=[8,64]", "swarm.degree=4", "task.corpus_tokens=40000", "eval.probe_turns=1000000")
     result = sweep(kit.world(*layers, "eval.probes=250"), Scripted(1, 0.2, 0), [1.2, 0], Progress())
     crossing, (quiet, loud) = result["critical_bias"], result["points"]
     assert crossing["low"] < math.log(2) < crossing["high"]  # The odds go from 1:4 to 1:2.

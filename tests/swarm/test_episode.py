@@ -1,13 +1,14 @@
 import math
 from dataclasses import replace
 
+import kit
 import networkx as nx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kit import Puppet, has_spoken, messages, on_graph
 from scipy.special import expit, logit
 
-import kit
 from critswarm.seeds import logistic
 from critswarm.swarm.actions import Report, Wait, parse_action
 from critswarm.swarm.driver import take_turns
@@ -17,7 +18,6 @@ from critswarm.swarm.scripted import FLOOD, teacher
 from critswarm.swarm.topology import random_regular
 from critswarm.swarm.turns import Block, BlockKind
 from critswarm.task.shards import Query, Span
-from kit import Puppet, has_spoken, messages, on_graph
 
 LINE = [(0, 1), (1, 2), (2, 3)]
 

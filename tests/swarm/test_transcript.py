@@ -1,9 +1,9 @@
 from dataclasses import replace
 
+import kit
 import pytest
 from transformers import AutoTokenizer
 
-import kit
 from critswarm.backends.hub import ChatTokenizer, locate
 from critswarm.errors import UserError
 from critswarm.swarm.gate import Gate

@@ -1,10 +1,10 @@
 from collections import Counter
 
+import kit
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import kit
 from critswarm.errors import UserError
 from critswarm.swarm.gate import SHUT
 from critswarm.swarm.scripted import FLOOD, Scripted

@@ -1,8 +1,8 @@
+import kit
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics.pairwise import cosine_similarity
 
-import kit
 from critswarm.backends.local.loading import EmbeddingSimilarity
 from critswarm.task.calibration import calibrate, event_pairs
 from critswarm.task.matching import ngram_similarity

@@ -44,7 +44,7 @@ def _describe(cost: Mapping[str, Any]) -> list[str]:
     memory = ", ".join(f"{name} {size:,}" for name, size in cost["memory_mb"].items())
     return [
         "Estimated tokens, from a quiet swarm to a flooding one:",
-        *table([["", "rolled out and trained on", "of which sampled"], *rows]),
+        *table([["", "distinct, each rolled out and trained on", "sampled"], *rows]),
         "The warm start, the checks and the final measurements come on top.",
         f"Estimated peak memory in MB: {memory}",
     ]

@@ -26,11 +26,15 @@ def sweep(
     from critswarm.study.sweep import sweep as run_sweep
 
     with display() as progress:
+        # Read first: if the run goes on meanwhile, the sweep must not pass for one of a later policy.
+        finished = (folder := RunFolder.open(run)).info["status"] != "running"
+        steps = folder.read("summary.json")["steps"] if finished else None
         world, learner = load_run(run, overrides or [], progress)
         result = run_sweep(world, world.policy(learner.sampler(reference=warm_start)), values, progress)
-        result = {"policy": "untrained" if warm_start else "trained", "overrides": overrides or [], **result}
+        policy = "untrained" if warm_start else "trained"
+        result = {"policy": policy, "steps": steps, "overrides": overrides or [], **result}
         try:
-            progress.note(f"Saved as {RunFolder(run).add_sweep(result)}")
+            progress.note(f"Saved as {folder.add_sweep(result)}")
         except OSError as error:
             progress.note(f"Not saved in {run}: {error.strerror}.")
     if as_json:

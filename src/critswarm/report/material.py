@@ -112,7 +112,7 @@ def _of_run(run: RunFolder) -> Material:
         summary,
         list(run.lines("metrics.jsonl")),
         diagnostics,
-        _latest_sweeps(run) if summary else [],  # One made in mid-run is not of the trained swarm.
+        _latest_sweeps(run, summary["steps"]) if summary else [],
         find_cascades(read_trace(run.trace("probes"))) if probed else None,
     )
 
@@ -125,10 +125,12 @@ def _sample(name: str, label: str, trace: Trace, scaling: Result | None) -> Samp
     return Sample(name, label, cascades, scaling)
 
 
-def _latest_sweeps(run: RunFolder) -> list[Result]:
+def _latest_sweeps(run: RunFolder, steps: int) -> list[Result]:
     """The newest sweep of each policy under each set of overrides, newest first."""
     latest: dict[tuple[str, ...], Result] = {}
     for path in sorted((run.path / "sweeps").glob("*.json"), reverse=True):
         sweep = run.read(f"sweeps/{path.name}")
-        latest.setdefault((sweep["policy"], *sweep["overrides"]), {**sweep, "name": path.stem})
+        # One made in mid-run, or before training went on, is not of the trained swarm.
+        if sweep["policy"] == "untrained" or sweep["steps"] == steps:
+            latest.setdefault((sweep["policy"], *sweep["overrides"]), {**sweep, "name": path.stem})
     return list(latest.values())

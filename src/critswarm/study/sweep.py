@@ -18,7 +18,8 @@ from critswarm.world import World
 
 def sweep(world: World, policy: Policy, biases: Sequence[float], progress: Progress) -> dict[str, Any]:
     """Every bias meets the same tasks, graphs and noise. Bias 0 is where training left the swarm."""
-    config, agents = world.config, max(world.config.swarm.agents)
+    # In a small swarm a cascade soon meets itself, which lowers m. So m is taken where the verdict takes it.
+    config, agents = world.config, max(world.config.eval.sizes)
     trained, points = Rules.of(config.swarm).gate, []
     progress.stage("Sweeping", len(set(biases)) * (config.eval.tasks + config.eval.probes))
     for bias in sorted(set(biases)):

@@ -112,7 +112,9 @@ class LocalSampler:
     def _extend(self, active: Sequence[_Writing], max_tokens: int, stop: Set[int]) -> list[Draw]:
         """Put each context and a guess into the tree, and list the draws that they allow."""
         room = self.capacity - len(self._tree) - sum(max_tokens - len(w.logprobs) for w in active)
-        longest = min(_LONGEST_GUESS, max(_SHORTEST_GUESS, _GUESSED_PER_PASS // len(active)), room // len(active))
+        longest = min(
+            _LONGEST_GUESS, max(_SHORTEST_GUESS, _GUESSED_PER_PASS // len(active)), room // len(active)
+        )
         draws = []
         for w in active:
             done = len(w.logprobs)
