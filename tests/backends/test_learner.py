@@ -114,7 +114,7 @@ def off_policy():
     world = kit.world("swarm.temperature=1.3")
     learner = kit.learner(world)
     group, batch = experience(world, learner.sampler())
-    nudge(learner, 0, 0.03)
+    nudge(learner, 0, 0.06)
     return world, learner, group, batch
 
 
@@ -140,7 +140,7 @@ def test_each_term_and_its_gradient_equal_the_hand_computation(off_policy, tmp_p
 def test_the_gradient_is_the_same_for_any_micro_batch_split(off_policy):
     _, learner, _, batch = off_policy
     split = kit.learner(kit.world("swarm.temperature=1.3", "model.batch_tokens=50"))
-    nudge(split, 0, 0.03)
+    nudge(split, 0, 0.06)
     split.network.logit_rows = 7
     (whole, one), (parts, other) = gradient(learner, batch), gradient(split, batch)
     assert (whole - parts).norm() < 1e-4 * whole.norm()

@@ -23,7 +23,7 @@ class Guesser:
             self._followers[tokens[at - 2 : at]] = tokens[at:]
 
     def guess(self, context: Tokens, text: str, most: int, stop: Set[int]) -> Tokens:
-        """What followed the context's ending before. `text` is the context as a string, or "" to ignore it."""
+        """What followed the context's ending before. `text` is the context as a string, or "" to skip it."""
         found = self._followers.get(context[-2:], ())
         for length in _MATCHES[: -1 if found else None]:
             if (at := text.rfind(text[-length:], 0, -1)) >= 0:
