@@ -102,8 +102,8 @@ class Learner(Protocol):
     def freeze_reference(self) -> None:
         """End the warm start: the current weights become the reference, and the optimiser starts afresh."""
 
-    def step(self, batch: Batch) -> Mapping[str, float | None]:
-        """Update on one batch of experience."""
+    def step(self, batch: Batch, decay: float = 1.0) -> Mapping[str, float | None]:
+        """Update on one batch of experience, at `decay` times the adapter's learning rate."""
 
     def information(self, batch: Batch) -> list[float]:
         """The critic's estimate Î for each edge of the batch. Nothing is trained."""

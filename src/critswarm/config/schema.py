@@ -135,6 +135,7 @@ class TrainConfig(_Section):
     groups: Size
     updates: Size
     learning_rate: Positive
+    decay_after: Count = 0
     max_grad_norm: Positive
     check_every: Size
     check_tasks: Size

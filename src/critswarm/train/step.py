@@ -40,7 +40,8 @@ def train_step(world: World, learner: Learner, phase: int, step: int) -> dict[st
 
     with _timed(seconds, "learn"):
         groups = [credited[start : start + size] for start in range(0, len(credited), size)]
-        losses = learner.step(build_batch(groups, world.transcript, config, total_loss=phase >= 2))
+        batch = build_batch(groups, world.transcript, config, total_loss=phase >= 2)
+        losses = learner.step(batch, decay=min(1.0, (config.train.decay_after or step) / step))
 
     return {"step": step, "phase": phase, **episode_metrics(credited), **losses, "seconds": seconds}
 

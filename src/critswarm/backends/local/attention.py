@@ -110,13 +110,16 @@ def _attend_group(
     query_BQHD = query_THD.index_select(0, group.queries_BQ.ravel()).unflatten(0, group.queries_BQ.shape)
     kv_BL2HD = kv_T2HD.index_select(0, group.keys_BL.ravel()).unflatten(0, group.keys_BL.shape)
     key_BLHD, value_BLHD = kv_BL2HD.to(dtype).unbind(2)
+    group_size = query_THD.shape[1] // kv_T2HD.shape[2]
+    if group_size > 1 and not key_BLHD.is_cpu:  # CUDA has no fused kernel for grouped heads with a mask.
+        key_BLHD, value_BLHD = (x.repeat_interleave(group_size, dim=2) for x in (key_BLHD, value_BLHD))
     output_BHQD = torch.nn.functional.scaled_dot_product_attention(
         query_BQHD.to(dtype).transpose(1, 2),
         key_BLHD.transpose(1, 2),
         value_BLHD.transpose(1, 2),
         attn_mask=group.mask_B1QL,
         scale=scale,
-        enable_gqa=query_THD.shape[1] != kv_T2HD.shape[2],
+        enable_gqa=query_THD.shape[1] != key_BLHD.shape[2],
     )
     return output_BHQD.transpose(1, 2).flatten(0, 1)
 

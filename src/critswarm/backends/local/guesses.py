@@ -26,7 +26,7 @@ class Guesser:
         """What followed the context's ending before. `text` is the context as a string, or "" to skip it."""
         found = self._followers.get(context[-2:], ())
         for length in _MATCHES[: -1 if found else None]:
-            if (at := text.rfind(text[-length:], 0, -1)) >= 0:
+            if text and (at := text.rfind(text[-length:], 0, -1)) >= 0:
                 found = context[at + length : at + length + most]
                 break
         # Nothing follows a stop, so it need not be computed.

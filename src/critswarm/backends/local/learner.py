@@ -68,7 +68,8 @@ class LocalLearner:
         losses = imitation_backward(self.network, trajectories, speak, self._config.model.batch_tokens)
         return {**losses, "grad_norm": self._update()}
 
-    def step(self, batch: Batch) -> dict[str, float | None]:
+    def step(self, batch: Batch, decay: float = 1.0) -> dict[str, float | None]:
+        self._optimiser.param_groups[0]["lr"] = decay * self._config.train.learning_rate
         passes = [
             {**self.backward(batch), "grad_norm": self._update()} for _ in range(self._config.train.updates)
         ]
