@@ -65,7 +65,8 @@ def by_hand(world, group, model, critic):
                 tokens = torch.tensor([prompt + turn.reply.tokens])
                 output = model(tokens, output_hidden_states=True)
                 with torch.no_grad(), model.disable_adapter():
-                    both = output.logits[0], model(tokens).logits[0]
+                    frozen = model(tokens).logits[0]
+                both = output.logits[0], frozen
                 for block in turn.reply.blocks:
                     at = range(len(prompt) + block.start - 1, len(prompt) + block.end - 1)
                     if block.kind is BlockKind.GATE:

@@ -38,9 +38,9 @@ def test_the_shipped_warm_start_relays_at_the_rate_it_was_taught():
     assert m["low"] < 3 * 0.15 < m["high"] < 0.7
 
 
-@pytest.mark.parametrize("linkage", ["star", "chain"])
-def test_one_fragment_floods_every_agent_exactly_once(linkage):
-    records = probed(FLOOD, 5, f"task.linkage={linkage}", agents=16)
+@pytest.mark.parametrize("setting", ["task.linkage=star", "task.linkage=chain", "task.reads=span"])
+def test_one_fragment_floods_every_agent_exactly_once(setting):
+    records = probed(FLOOD, 5, setting, agents=16)
     assert set(Counter((r["episode"], r["agent"]) for r in records).values()) == {1}
     assert len(records) == 5 * 16 and not any(r["censored"] for r in records)
     assert len({r["text"] for r in records}) == 5

@@ -118,6 +118,10 @@ class Bench:
         ours, models = Ours(workload, self.learner), (self.learner.network.model, self.learner.adapter.merged)
         stages = {"rollout": ours.rollout, "counterfactuals": ours.counterfactuals, "learning": ours.learning}
         series = {stage: _Series(measured(work, self._device, models)) for stage, work in stages.items()}
+        # Unlike the baselines, critswarm keeps its cache and its merged weights from stage to stage.
+        merged_mb = self.learner.adapter.merged_parameters * self._dtype.itemsize / 2**20
+        for found in series.values():
+            found.first.peak_mb += merged_mb + max(0, found.first.start_mb - series["rollout"].first.start_mb)
         for _ in range(self._repeats):
             for stage, work in stages.items():
                 series[stage].seconds.append(timed(work, self._device))

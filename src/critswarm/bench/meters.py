@@ -23,6 +23,7 @@ class Reading:
     """Positions that went through the model, padding included."""
     flops: float = 0.0
     """In the model's weight matrices alone, the adapter's included."""
+    start_mb: float = 0.0
     peak_mb: float = 0.0
     """Above what was in use at the start."""
 
@@ -73,6 +74,7 @@ def _peak_memory(reading: Reading, device: torch.device) -> Iterator[None]:
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
+        reading.start_mb = before / 2**20
         yield
         reading.peak_mb = (torch.cuda.max_memory_allocated() - before) / 2**20
         return
@@ -80,6 +82,7 @@ def _peak_memory(reading: Reading, device: torch.device) -> Iterator[None]:
         ctypes.CDLL("libc.so.6").malloc_trim(0)
     process, done = psutil.Process(), threading.Event()
     before = process.memory_info().rss
+    reading.start_mb = before / 2**20
 
     def watch() -> None:
         finished = False

@@ -8,6 +8,7 @@ from critswarm.seeds import Key
 from critswarm.swarm.episode import Episode, Rules
 from critswarm.swarm.turns import Observation, Turn, View
 from critswarm.task.generate import Task
+from critswarm.task.shards import Span
 
 
 class Probe(Episode):
@@ -18,8 +19,11 @@ class Probe(Episode):
 
     def __init__(self, task: Task, rules: Rules, key: Key) -> None:
         self.finders = {
-            p.shard for p in task.planted if p.kind == "fragment" and p.record.key == task.question.key
+            p.shard: p.window
+            for p in task.planted
+            if p.kind == "fragment" and p.record.key == task.question.key
         }
+        """The window of each finder's fragment."""
         super().__init__(task, rules, key)
         self._held: list[View] = []
         """The pending turns that wait while newly reached agents catch up."""
@@ -33,11 +37,19 @@ class Probe(Episode):
         if self._held:
             self._catch_up(turns)
             return
-        super().advance(turns)
+        super().advance(turns if self.step else [self._aimed(turn) for turn in turns])
         if self.step == 1:
             self.pending = [replace(view, noise=math.inf) for view in self.pending]
         elif fresh := [view.agent for view in self.pending if not self.turns[view.agent]]:
             self._held, self.pending = self.pending, [self._silent(agent, ()) for agent in fresh]
+
+    def _aimed(self, turn: Turn) -> Turn:
+        """A finder that reads blindly is given its fragment, or it would have no news to tell."""
+        if not isinstance(turn.reply.action, Span):
+            return turn
+        size = self.task.question.window
+        fragment = Span(self.finders[turn.view.agent] * size, size)
+        return replace(turn, reply=replace(turn.reply, action=fragment))
 
     def _catch_up(self, turns: Sequence[Turn]) -> None:
         for turn in turns:

@@ -65,10 +65,17 @@ def imitation_backward(
 @torch.no_grad()
 def broadcast_states(network: Network, batch: Batch, batch_tokens: int) -> Tensor:
     """The final hidden state at the token that opens each broadcast."""
-    prefixes = [batch.trajectories[index].tokens[: position + 1] for index, position in batch.broadcasts]
-    states = torch.empty((len(prefixes), network.width), device=network.device)
+    openings = defaultdict[int, dict[int, int]](dict)
+    for row, (index, position) in enumerate(batch.broadcasts):
+        openings[index][row] = position
+    prefixes = [batch.trajectories[index].tokens[: max(own.values()) + 1] for index, own in openings.items()]
+    speakers = list(openings.values())
+    states = torch.empty((len(batch.broadcasts), network.width), device=network.device)
     for pack in packs(prefixes, batch_tokens, network.shares_prefixes):
-        states[list(pack.paths)] = network.hidden(pack.rows)[[p[-1] for p in pack.paths.values()]].float()
+        nodes = {
+            row: path[at] for speaker, path in pack.paths.items() for row, at in speakers[speaker].items()
+        }
+        states[list(nodes)] = network.hidden(pack.rows)[list(nodes.values())].float()
     return states
 
 
