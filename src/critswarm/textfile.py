@@ -32,6 +32,12 @@ _SIGNATURES = {
 }
 _CONTROLS = re.compile("[\x01-\x07\x0e-\x19]")
 _FOREIGN = re.compile(rb"[\x80-\xff]{4,}")
+_HIGH = bytes(range(0x80, 0x100))
+_ISO_2022 = re.compile(r"\x1b(?:\$[@AB]|\$[()*+][@-Z]|\(I)")
+"""A shift into an East Asian character set. The file is all ASCII bytes, and so passes for UTF-8."""
+_STRAY = re.compile("([\udc80-\udcff]+)")
+_BY_CHANCE = re.compile("(?:[Ä-áã-ô]|(?<=[A-Z])Ã(?=[’”…—]))[‘’“”«»‹›…–—†®™°¹²³¼½¾ŠšŽž\xa0\xad]+")
+"""Windows-1252 that can be valid UTF-8 too, such as the end of “ÉTÉ”."""
 _WINDOWS = "".join(bytes([code]).decode("cp1252", "ignore") or chr(code) for code in range(256))
 """Windows-1252, which agrees with Latin-1 on every character that is not a control."""
 _LENIENT = "critswarm.windows"
@@ -124,6 +130,8 @@ def _sniff(path: Path, head: bytes) -> str:
 def _check_text(path: Path, text: str) -> None:
     if "\0" in text:
         raise UserError(f"{path} is not a text file: it contains NUL bytes")
+    if _ISO_2022.search(text):
+        raise _other_encoding(path)
     if len(_CONTROLS.findall(sample := text[:4096])) > len(sample) / 50:
         raise UserError(f"{path} is not a text file: it is full of control characters")
 
@@ -138,6 +146,27 @@ def _narrow(path: Path, data: bytes) -> str:
     accented = len(valid) - len(valid.encode("ascii", "ignore"))
     if accented >= len(data) - len(valid.encode()):
         return data.decode("utf-8", _LENIENT)
-    if sum(map(len, _FOREIGN.findall(sample := data[:MB]))) > len(sample) / 4:
-        raise UserError(f"{path} is not UTF-8, UTF-16, Latin-1 or Windows-1252 text. Save it as UTF-8")
+    sample = data[:MB]
+    # In Shift JIS and Big5 a character's second byte is often ASCII, which breaks up the runs.
+    high = len(sample) - len(sample.translate(None, _HIGH))
+    if sum(map(len, _FOREIGN.findall(sample))) > len(sample) / 4 or high > max(len(sample) / 3, 12):
+        raise _other_encoding(path)
+    if not accented:
+        return _windows(data)
+    return "".join(map(_stretch, _STRAY.split(data.decode("utf-8", "surrogateescape"))))
+
+
+def _stretch(text: str) -> str:
+    """Bytes that are not UTF-8, or all that lies between such bytes, which is UTF-8 unless by chance."""
+    if text.isascii():
+        return text
+    windows = _windows(text.encode("utf-8", "surrogateescape"))
+    return windows if _STRAY.match(text) or _BY_CHANCE.sub("", windows).isascii() else text
+
+
+def _windows(data: bytes) -> str:
     return codecs.charmap_decode(data, "strict", _WINDOWS)[0]
+
+
+def _other_encoding(path: Path) -> UserError:
+    return UserError(f"{path} is not UTF-8, UTF-16, Latin-1 or Windows-1252 text. Save it as UTF-8")

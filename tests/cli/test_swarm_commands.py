@@ -68,7 +68,9 @@ def test_a_sweep_is_saved_beside_earlier_ones(run, smoke_run, tmp_path):
         trained["success"]
         == json.loads((folder / "summary.json").read_text())["policies"]["trained"]["success"]
     )
-    assert "not seen to cross" in run("sweep", folder, "--biases", "0", "--warm-start")[1]
+    assert (result["task_agents"], result["changed"]) == (list(RunFolder(folder).config.swarm.agents), [])
+    shown = run("sweep", folder, "swarm.agents=6", "eval.sizes=10", "--biases", "0", "--warm-start")[1]
+    assert "not seen to cross" in shown and "tasks at N = 6, and probes at N = 10" in shown
     assert [json.loads(p.read_text())["policy"] for p in sorted(folder.glob("sweeps/*"))] == [
         "trained",
         "untrained",

@@ -1,8 +1,9 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from critswarm.config.load import load_config
+from critswarm.config.load import changed, load_config
 from critswarm.report.answers import answers
 from critswarm.report.contents import arrange
 from critswarm.report.material import Material
@@ -25,7 +26,7 @@ def sweep(efficiencies, ratios=(0.2, 0.6, 0.98, 1.4, 1.8), half=0.03, **changes)
             "branching_ratio": {"value": m, "low": m - 0.1, "high": m + 0.1},
             "moment_ratio": None,
         }
-        for bias, e, m in zip(range(-3, 2), efficiencies, ratios, strict=True)
+        for bias, e, m in zip(range(-3, len(ratios) - 3), efficiencies, ratios, strict=True)
     ]
     found = {"policy": "trained", "overrides": [], "name": "001", "agents": 32, "points": points}
     return {**found, "critical_bias": critical_bias(points), **changes}
@@ -57,6 +58,18 @@ def test_did_it_solve_the_task(trained, untrained, headline, change):
         (sweep([0.1, 0.4, 0.6, 0.8, 0.4]), "The sweep is too coarse to say"),
         (sweep([0.1, 0.3, 0.5, 0.6, 0.8]), "Not in this sweep: E is higher elsewhere"),
         (sweep([0.1, 0.4, 0.8, 0.79, 0.78]), "No benefit was shown"),
+        (
+            sweep([0.3, 0.7, 0.808, 0.808, 0.808, 0.808, 0.7], [0.2, 0.6, 1.05, 1.4, 1.8, 2.2, 2.6]),
+            "No benefit was shown",
+        ),
+        (sweep([0.1, 0.78, 0.8, 0.6, 0.4]), "No benefit was shown"),
+        (sweep([0.1, 0.4, 0.8, 0.79, 0.4]), "The sweep is too coarse to say"),
+        (sweep([0.1, 0.4, 0.8, 0.79, 0.4], [0.2, 0.6, 0.98, 1.05, 1.8]), "E peaks near the critical point"),
+        (
+            sweep([0.1, 0.4, 0.8, 0.6, 0.4], overrides=["model.threads=4"], changed=[]),
+            "E peaks near the critical point",
+        ),
+        (sweep([0.1, 0.4, 0.8, 0.6, 0.4], overrides=["eval.toml"], changed=["task.slots"]), "Not measured"),
         (sweep([0.1, 0.83, 0.8, 0.6, 0.4]), "No benefit was shown"),
         (sweep([0.1, 0.4, 0.801, 0.8, 0.8], half=0), "No benefit was shown"),
         (sweep([0.1, 0.4, 0.8, 0.6, 0.4], ratios=[0.1, 0.2, 0.3, 0.4, 0.5]), "The sweep cannot say"),
@@ -80,3 +93,16 @@ def test_the_phase_diagram_marks_the_critical_point_and_the_trained_swarm():
 
     assert marks() == {"trained swarm": 0, "critical point": -1.5}
     assert "trained swarm" not in marks(policy="untrained")
+
+
+def test_both_swarm_sizes_are_stated():
+    swept = material(sweeps=[sweep([0.1, 0.4, 0.8, 0.6, 0.4], task_agents=[8, 16])])
+    (group,) = arrange(swept).sections["phases"]
+    for text in (answers(swept)[2].text, group.text, group.panels[-1].caption):
+        assert "Tasks were played at N = 8, 16, and m comes from probes at N = 32." in text
+
+
+def test_a_suggested_sweep_names_the_code_of_the_run():
+    own = replace(material(), config=changed(CONFIG, {"task.generator": "my task.py:make"}))
+    command = "critswarm sweep run 'task.generator=my task.py:make' && critswarm report run"
+    assert answers(own)[2].command == command

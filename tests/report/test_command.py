@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from critswarm.cli.main import app
-from critswarm.config.load import load_config
+from critswarm.config.load import changed, load_config
 from critswarm.errors import UserError
 from critswarm.report.answers import answers
 from critswarm.report.build import write_report
@@ -108,3 +108,22 @@ def test_mistakes(run_copy, tmp_path, source, out, message):
     (tmp_path / "empty.jsonl").touch()
     with pytest.raises(UserError, match=message):
         write_report(tmp_path / source, out and tmp_path / out)
+
+
+@pytest.mark.parametrize("leaves", ["cheap", "counterfactual"])
+def test_the_page_says_how_productive_is_defined(run_copy, leaves):
+    run_copy.set_config(changed(run_copy.config, {"credit.leaves": leaves, "train.group_size": 4}))
+    text = arrange(read_material(run_copy.path)).sections["avalanches"][0].text
+    assert f"Before (end of phase 1): {leaves} leaves, and 4 episodes for each task." in text
+    assert "After training: counterfactual leaves, and 1 episode for each task." in text
+    assert ("defined differently" in text) == (leaves == "cheap")
+
+
+def test_sweeps_without_the_newer_keys(run_copy):
+    point = {"bias": 0, "branching_ratio": None, "moment_ratio": None}
+    point |= run_copy.read("summary.json")["policies"]["trained"]
+    for policy in ("trained", "untrained"):
+        run_copy.add_sweep({"policy": policy, "overrides": [], "points": [point], "critical_bias": None})
+    material = read_material(run_copy.path)
+    assert answers(material)[2].headline == "Not measured"
+    assert "probes at an unrecorded N" in arrange(material).sections["phases"][-1].text

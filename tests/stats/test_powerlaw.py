@@ -192,3 +192,13 @@ def test_too_little_data_says_how_much_is_needed(counts, options, message):
 def test_invalid_input_is_refused_by_name(counts, options, message):
     with pytest.raises(UserError, match=message):
         fit_power_law(counts, **options)
+
+
+def test_the_note_counts_only_the_bounds_that_entered():
+    complete = np.repeat([1, 2, 3, 5, 8], [50, 30, 20, 10, 5])
+    # Below xmin, inside, past the last complete value and so of no weight, and above xmax.
+    bounds = np.repeat([1, 4, 9, 30], [2, 3, 4, 239])
+    values = np.concatenate([complete, bounds])
+    fit = fit_power_law(values, xmin=2, xmax=10, censored=np.arange(len(values)) >= 115, resample=False)
+    assert "3 values were censored, and entered as a lower bound only." in fit.notes
+    assert (fit.censored, fit.above_xmax) == (248, 239)

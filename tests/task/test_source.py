@@ -99,6 +99,15 @@ def test_every_layout_gives_the_prose_and_nothing_else(read, name, text):
         ("a.txt", "words".encode("utf-16")[:-1], "damaged"),
         ("a.txt", "Всё смешалось в доме Облонских".encode("cp1251"), "Save it as UTF-8"),
         ("a.txt", UNSPACED["Chinese"].encode("gbk"), "Save it as UTF-8"),
+        *(
+            ("a.txt", UNSPACED["Japanese"].encode(name), "Save it as UTF-8")
+            for name in ("iso2022_jp", "iso2022_jp_2004", "shift_jis", "euc_jp")
+        ),
+        ("a.txt", ("コンピュータ" * 4).encode("shift_jis"), "Save it as UTF-8"),
+        ("a.txt", ("words " * 1000 + "안녕").encode("iso2022_kr"), "Save it as UTF-8"),
+        ("a.json", b'[{"text":"one"},{"content":"two"}]', "record 2: no .* It has 'content'"),
+        ("a.json", b'{"rows":[{"text":"one"},{"content":"two"}]}', "record 2: no .* It has 'content'"),
+        ("a.json", b'{"content":"the article","links":[{"text":"click here"}]}', "under 'content'"),
         ("a.jsonl", b'{"text": "a"}\n\n{"body": "b"}', "line 3: no .* It has 'body'"),
         ("a.jsonl", b'{"text": "a"}\n{"text": "b', "line 2: broken JSON"),
         ("a.json", b'{\n"text": "a",\n}}', "line 3: broken JSON"),
@@ -166,3 +175,41 @@ def test_the_books_decode_in_all_three_encodings():
     assert "a single man in possession of a good fortune" in text
     assert "fiancé" in text
     assert not re.search("[\ufffd\ufeff\r]|Ã", text)
+
+
+def test_utf_8_joined_to_a_larger_windows_part(read):
+    old = WESTERN + " « Il est allé\xa0», IRMÃ” süß“, déjà."
+    assert read("Un café. ".encode() + old.encode("cp1252")) == read("Un café. " + old)
+    assert read(old.encode("cp1252") + " Voilà, it’s".encode()) == read(old + " Voilà, it’s")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"content": "short", "links": [{"text": "click here"}]}',
+        '[{"text": "click here"}, {"text": "", "content": "short"}]',
+    ],
+)
+def test_strings_that_are_left_out_are_noted(tmp_path, text):
+    (tmp_path / "a.json").write_text(text)
+    for path in (tmp_path, tmp_path / "a.json"):
+        source = load_source(str(path))
+        assert source.text == "click here" and ["under 'content'" in note for note in source.notes] == [True]
+
+
+@pytest.mark.parametrize("pattern", ["", "*", "**", "**/*", "**/*.txt", "*/*.txt"])
+def test_an_unreadable_folder_is_skipped_with_a_note(tmp_path, monkeypatch, pattern):
+    for name in ("open", "shut"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.txt").write_text(name)
+    scandir = os.scandir
+
+    def guarded(path):  # Permissions would not stop a test that runs as root.
+        if os.fspath(path).rstrip(os.sep).endswith("shut"):
+            raise PermissionError(13, "Permission denied", os.fspath(path))
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", guarded)
+    source = load_source(str(tmp_path / pattern))
+    note = f"Skipped: {tmp_path / 'shut'} is a folder that cannot be read (Permission denied)."
+    assert (source.text, source.notes) == ("open", (note,))

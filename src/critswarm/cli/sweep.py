@@ -22,17 +22,23 @@ def sweep(
     """Shift the gate towards silence and towards chatter, and measure success and cascades at each bias."""
     values = _numbers(biases)
     from critswarm.runs.folder import RunFolder
-    from critswarm.study.stored import load_run
+    from critswarm.study.stored import open_run
     from critswarm.study.sweep import sweep as run_sweep
 
     with display() as progress:
         # Read first: if the run goes on meanwhile, the sweep must not pass for one of a later policy.
         finished = (folder := RunFolder.open(run)).info["status"] != "running"
         steps = folder.read("summary.json")["steps"] if finished else None
-        world, learner = load_run(run, overrides or [], progress)
+        world, learner, changed = open_run(run, overrides or [], progress)
         result = run_sweep(world, world.policy(learner.sampler(reference=warm_start)), values, progress)
         policy = "untrained" if warm_start else "trained"
-        result = {"policy": policy, "steps": steps, "overrides": overrides or [], **result}
+        result = {
+            "policy": policy,
+            "steps": steps,
+            "overrides": overrides or [],
+            "changed": changed,
+            **result,
+        }
         try:
             progress.note(f"Saved as {folder.add_sweep(result)}")
         except OSError as error:
@@ -65,7 +71,8 @@ def _show(result: Mapping[str, Any]) -> None:
         ]
         for point in result["points"]
     ]
-    out.print(f"Held-out tasks, and probes at N = {result['agents']}, with 95% intervals")
+    played = ", ".join(map(str, result["task_agents"]))
+    out.print(f"Held-out tasks at N = {played}, and probes at N = {result['agents']}, with 95% intervals")
     out.print("\n".join(table([["bias", *RESULT_COLUMNS, "m", "⟨s²⟩/⟨s⟩", "probes", "censored"], *rows])))
     if any(point["branching_ratio"] is None for point in result["points"]):
         out.print(

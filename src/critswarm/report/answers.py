@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from critswarm.report.material import Material, Result
-from critswarm.report.outcomes import crossing_sentence, unaltered
+from critswarm.report.outcomes import crossing_sentence, sizes_sentence, unaltered
 from critswarm.report.wording import interval, result
 
 _CRITICAL = {
@@ -102,12 +102,12 @@ def _helped(material: Material) -> tuple[str, ...]:
 def sweep_command(material: Material, biases: Iterable[float] = ()) -> str:
     listed = ",".join(f"{bias:z.3g}" for bias in biases)
     option = f" --biases={listed}" if listed else ""
-    return f"critswarm sweep {material.path}{option} && critswarm report {material.path}"
+    return f"{material.reopen('sweep')}{option} && critswarm report {material.path}"
 
 
 def _peak(sweep: Result, material: Material) -> tuple[str, ...]:
     """Compare the biases next to the critical point with those further off, by their intervals of E."""
-    points, text = sweep["points"], f"In the sweep, at N = {sweep['agents']}, {crossing_sentence(sweep)}"
+    points, text = sweep["points"], f"In the sweep, {crossing_sentence(sweep)} {sizes_sentence(sweep)}"
     biases = [point["bias"] for point in points]
     if not sweep["critical_bias"]:
         wider = sweep_command(
@@ -124,12 +124,11 @@ def _peak(sweep: Result, material: Material) -> tuple[str, ...]:
         text += f" Further off the best is {_at(rival)}."
         if all(_order(rival, point, "efficiency") == 1 for point in near):
             return "Not in this sweep: E is higher elsewhere", text
-    falls = all(_order(best, end, "efficiency") == 1 for end in (points[0], points[-1]))
-    if not (falls and below[:-1] and above[1:]) or any(
-        point["efficiency"] > best["efficiency"] for point in further
-    ):
+    if not (below[:-1] and above[1:] and all(_order(best, point, "efficiency") == 1 for point in further)):
         return "No benefit was shown", text
-    if (m := best["branching_ratio"]) and m["low"] <= 1 <= m["high"]:
+    # In a coarse sweep, a bias next to the critical point can itself be far from m = 1.
+    summit = [point for point in near if _order(best, point, "efficiency") != 1]
+    if all((m := point["branching_ratio"]) and m["low"] <= 1 <= m["high"] for point in summit):
         return "E peaks near the critical point", text
     finer = sweep_command(material, sorted({*biases, *(round(bias + step, 2) for step in (-0.3, 0, 0.3))}))
     return "The sweep is too coarse to say", f"{text} So E has a peak, but perhaps not at m = 1.", finer

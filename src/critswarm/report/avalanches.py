@@ -16,6 +16,10 @@ _QUANTITIES = {
     "size": ("τ_s", "size s (broadcasts)", "P(size ≥ s)"),
     "duration": ("α", "duration T (steps)", "P(duration ≥ T)"),
 }
+_LEAVES = {
+    "cheap": "A cheap leaf is a message that the reporter had just heard and that resembles a correct value.",
+    "counterfactual": "A counterfactual leaf is a message without which a correct value goes unreported.",
+}
 
 
 def of_kind(sample: Sample, kind: str, agents: int | None) -> Cascades:
@@ -30,6 +34,30 @@ def more_cascades(material: Material) -> str:
     settings = material.config.eval
     tasks, each = max(1000, 4 * settings.tasks), max(250, 4 * settings.size_tasks)
     return material.command(f"eval.tasks={tasks} eval.size_tasks={each}")
+
+
+def sampling(material: Material) -> str:
+    """How the samples of a run were drawn, and whether "productive" means the same in each."""
+    assert material.config
+    repeats, parts = material.config.train.group_size, []
+    for sample in material.samples:
+        played = "1 episode" if sample.final or repeats == 1 else f"{repeats} episodes"
+        parts.append(f"{sample.label}: {_leaves(material, sample)} leaves, and {played} for each task.")
+    kinds = sorted({_leaves(material, sample) for sample in material.samples})
+    parts += ["A cascade is productive if it holds a leaf.", *(_LEAVES[kind] for kind in kinds)]
+    if len(kinds) > 1:
+        parts.append(
+            "So productive cascades before and after are defined differently, and a difference between "
+            "them need not come from training. The panels of all cascades do not depend on leaves."
+        )
+    if repeats > 1 and not all(sample.final for sample in material.samples):
+        parts.append("The fits take episodes that share a task as independent.")
+    return " ".join(parts)
+
+
+def _leaves(material: Material, sample: Sample) -> str:
+    assert material.config
+    return "counterfactual" if sample.final else material.config.credit.leaves
 
 
 def distributions(material: Material, quantity: str) -> list[Panel]:
@@ -59,6 +87,8 @@ def _panel(material: Material, sample: Sample, kind: str, quantity: str) -> Pane
     if earlier != agents and len(others := of_kind(sample, kind, earlier)):
         series.append(observed(f"observed, N = {earlier}", getattr(others, quantity), 1))
     caption = f"{len(values):,} at N = {agents}, of which {censored.sum():,} censored. "
+    if material.config and kind == "productive":
+        caption += f"Productive by {_leaves(material, sample)} leaves. "
     if fit is None:
         caption += f"No fit: {scaling['missing'][quantity]}."
     else:

@@ -84,6 +84,7 @@ def _avalanches(material: Material) -> list[Group]:
         )
     return [
         *first,
+        *([Group("", [], avalanches.sampling(material))] if material.config else []),
         Group("Size", avalanches.distributions(material, "size"), censored, 2),
         Group("Duration", avalanches.distributions(material, "duration"), columns=2),
         Group("Size against duration", scaling.size_against_duration(material), columns=2),
@@ -99,7 +100,8 @@ def _sweeps(material: Material) -> list[Group]:
             + (f", with {' '.join(s['overrides'])}" if s["overrides"] else ""),
             outcomes.phase_diagram(material, s),
             f"{outcomes.crossing_sentence(s)} Each bias met the same {s['points'][0]['episodes']:,} held-out "
-            f"tasks, and m comes from probes at N = {s['agents']}. Bars and shading are 95% intervals.",
+            f"tasks. {outcomes.sizes_sentence(s)} Bars and shading are 95% intervals."
+            + (f" Not as in the run: {', '.join(s['changed'])}." if s.get("changed") else ""),
         )
         for s in sorted(material.sweeps, key=lambda sweep: not outcomes.unaltered(sweep))
     ]
@@ -114,4 +116,4 @@ def _controls(material: Material) -> list[Group]:
     if policies := material.summary.get("policies"):
         return [Group("", outcomes.controls(policies))]
     why = "They are played at the end of the run. This prints them for the latest checkpoint."
-    return _lacking(material, "No controls", why, f"critswarm eval {material.path}")
+    return _lacking(material, "No controls", why, material.reopen("eval"))

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from critswarm.config.load import flatten
+from critswarm.config.paths import PLUGINS
 from critswarm.config.schema import Config
 from critswarm.errors import UserError
 from critswarm.report.replays import Replay, stored_replays, trace_replays
@@ -26,6 +28,8 @@ class Sample:
     label: str
     cascades: Cascades
     scaling: Result
+    final: bool = False
+    """Whether it is a run's final evaluation, and not the diagnostics at the end of a phase."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,14 @@ class Material:
     def path(self) -> str:
         """The source as commands spell it. A page that is mailed should not give away a home folder."""
         return shlex.quote(self.name if self.source.is_absolute() else str(self.source))
+
+    def reopen(self, verb: str) -> str:
+        """`eval` or `sweep` on this run. They run no code that their own command line does not name."""
+        values = flatten(self.config) if self.config else {}
+        code = [f"{key}={values[key]}" for key in PLUGINS if values and values[key] != PLUGINS[key]]
+        if values.get("model.trust_remote_code"):
+            code.append("model.trust_remote_code=true")
+        return " ".join(["critswarm", verb, self.path, *map(shlex.quote, code)])
 
     def command(self, settings: str = "") -> str:
         """What produces a missing part: the rest of this run, or another with `settings` changed."""
@@ -92,7 +104,7 @@ def _of_run(run: RunFolder) -> Material:
     elif (last := max(ended, default=1)) > 1:
         wanted.append(("after", f"So far (end of phase {last})", f"phase-{last}", fits.get(last)))
     traces = [read_trace(run.trace(file)) for _, _, file, _ in wanted]
-    samples = [_sample(name, label, t, fit) for (name, label, _, fit), t in zip(wanted, traces, strict=True)]
+    samples = [_sample(*each, trace) for each, trace in zip(wanted, traces, strict=True)]
 
     if (run.path / "replays.json").exists():
         replays, note = stored_replays(run)
@@ -117,12 +129,12 @@ def _of_run(run: RunFolder) -> Material:
     )
 
 
-def _sample(name: str, label: str, trace: Trace, scaling: Result | None) -> Sample:
+def _sample(name: str, label: str, file: str, scaling: Result | None, trace: Trace) -> Sample:
     cascades = find_cascades(trace)
     # Resuming cuts the logs back but not the traces, so a stored fit may belong to other episodes.
     if scaling is None or scaling["all"]["cascades"] != len(cascades):
         scaling = analyze(trace, bootstrap=0, references=False)["scaling"]
-    return Sample(name, label, cascades, scaling)
+    return Sample(name, label, cascades, scaling, final=file == "eval")
 
 
 def _latest_sweeps(run: RunFolder, steps: int) -> list[Result]:
@@ -131,6 +143,8 @@ def _latest_sweeps(run: RunFolder, steps: int) -> list[Result]:
     for path in sorted((run.path / "sweeps").glob("*.json"), reverse=True):
         sweep = run.read(f"sweeps/{path.name}")
         # One made in mid-run, or before training went on, is not of the trained swarm.
-        if sweep["policy"] == "untrained" or sweep["steps"] == steps:
-            latest.setdefault((sweep["policy"], *sweep["overrides"]), {**sweep, "name": path.stem})
+        if sweep["policy"] == "untrained" or sweep.get("steps") == steps:
+            # An edited file changes what is measured under the same overrides.
+            key = (sweep["policy"], *sweep["overrides"], "", *sweep.get("changed", ()))
+            latest.setdefault(key, {**sweep, "name": path.stem})
     return list(latest.values())

@@ -21,8 +21,18 @@ def controls(policies: Result) -> list[Panel]:
 
 
 def unaltered(sweep: Result) -> bool:
-    """Whether bias 0 is the swarm that the run trained: settings under `eval` change only the sample."""
-    return sweep["policy"] == "trained" and all(o.strip().startswith("eval.") for o in sweep["overrides"])
+    """Whether bias 0 is the swarm that the run trained. A file without `changed` has only what was typed."""
+    changed = sweep.get("changed", [o for o in sweep["overrides"] if not o.strip().startswith("eval.")])
+    return sweep["policy"] == "trained" and not changed
+
+
+def sizes_sentence(sweep: Result) -> str:
+    """m depends on N, so the critical point of the probes need not be that of the swarm that played."""
+    played, probed = sweep.get("task_agents"), sweep.get("agents")
+    tasks = f"N = {', '.join(map(str, played))}" if played else "an unrecorded N"
+    probes = f"N = {probed}" if probed else "an unrecorded N"
+    caution = " The critical point may differ between sizes." if played and played != [probed] else ""
+    return f"Tasks were played at {tasks}, and m comes from probes at {probes}.{caution}"
 
 
 def crossing_sentence(sweep: Result) -> str:
@@ -45,7 +55,7 @@ def phase_diagram(material: Material, sweep: Result) -> list[Panel]:
         found = [(p["bias"], estimate_of(p, key) if key in RESULTS else p[key]) for p in points]
         series = [Series.of_estimates("measured", found, "joined")]
         if not series[0].x:
-            command = f"critswarm sweep {material.path} eval.probes=1000 eval.probe_turns=1000000"
+            command = f"{material.reopen('sweep')} eval.probes=1000 eval.probe_turns=1000000"
             return Missing(title, "No bias had enough probes, or enough answers to them.", command)
         if key == "branching_ratio":
             series.append(Series("m = 1", [points[0]["bias"], points[-1]["bias"]], [1, 1], "guide", 1))
@@ -55,11 +65,11 @@ def phase_diagram(material: Material, sweep: Result) -> list[Panel]:
 
     named = {**_PROBED, **{key: (title, _UNITS[key]) for key, (title, _) in RESULTS.items()}}
     order = ("branching_ratio", "efficiency", "success", "broadcasts", "moment_ratio")
-    return [*(panel(key, *named[key]) for key in order), *_against_branching(points, name, here)]
+    return [*(panel(key, *named[key]) for key in order), *_against_branching(sweep, name, here)]
 
 
-def _against_branching(points: list[Result], name: str, here: str) -> list[Panel]:
-    measured = [p for p in points if p["branching_ratio"]]
+def _against_branching(sweep: Result, name: str, here: str) -> list[Panel]:
+    measured = [p for p in sweep["points"] if p["branching_ratio"]]
     series = [
         Series.of_estimates(
             label,
@@ -71,5 +81,7 @@ def _against_branching(points: list[Result], name: str, here: str) -> list[Panel
         if (kept := [p for p in measured if (p["bias"] == 0) == (label == here)])
     ]
     title, marks = "E against the branching ratio", [Mark("m = 1", 1)]
-    figure = Figure(f"{name}-efficiency-by-m", title, "m", "E", series, marks=marks, cover=[(0, 0)])
+    figure = Figure(
+        f"{name}-efficiency-by-m", title, "m", "E", series, sizes_sentence(sweep), marks=marks, cover=[(0, 0)]
+    )
     return [figure] if series else []

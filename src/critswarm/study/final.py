@@ -37,11 +37,22 @@ def measure(run: RunFolder, world: World, learner: Learner, progress: Progress) 
     write_trace(run.trace("eval"), records)
 
     if settings.probes:
-        progress.stage("Probes", settings.probes * (len(sizes) + 1))
-        single = [r for n in sizes for r in run_probes(world, policy, scenarios(config, [n]), progress)]
-        write_trace(run.trace("probes"), single)
-        merged = run_probes(world, policy, scenarios(config, sizes[:1]), progress, all_fragments=True)
-        write_trace(run.trace("probes-all-fragments"), merged)
+        _probe(run, world, learner, progress)
     before = warm_start_replays(world, world.policy(learner.sampler(reference=True)), progress)
     write_replays(run, [before, replays])
     return compare(world, learner, progress, summarise(outcomes))
+
+
+def _probe(run: RunFolder, world: World, learner: Learner, progress: Progress) -> None:
+    """A trace that is there is kept: it was written whole, and is shelved whenever training goes on."""
+    config, sizes = world.config, sorted(set(world.config.eval.sizes))
+    traces = {"probes": (sizes, False), "probes-all-fragments": (sizes[:1], True)}
+    if not (todo := {name: how for name, how in traces.items() if not run.trace(name).exists()}):
+        return
+    progress.stage("Probes", config.eval.probes * sum(len(agents) for agents, _ in todo.values()))
+    for name, (agents, merged) in todo.items():
+        # An empty cache, so that not even the rounding depends on which stages ran before.
+        policy, records = world.policy(learner.sampler()), list[Record]()
+        for n in agents:
+            records += run_probes(world, policy, scenarios(config, [n]), progress, all_fragments=merged)
+        write_trace(run.trace(name), records)

@@ -1,7 +1,8 @@
 """Bring a run's policy back from its folder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from critswarm.backends.protocols import Learner
 from critswarm.config.load import Layer, changed, flatten, load_config, read_layers
@@ -11,26 +12,54 @@ from critswarm.errors import UserError
 from critswarm.progress import Progress
 from critswarm.runs.checkpoints import stored_schedule
 from critswarm.runs.folder import RunFolder
-from critswarm.runs.identity import changed_inputs, changed_settings
+from critswarm.runs.identity import _FREE, changed_inputs, changed_settings
 from critswarm.world import Inputs, World, load_learner, load_world, model_fingerprint
 
 _FIXED = ("model.lora_rank", "model.lora_alpha", "model.lora_targets", "loss.critic_rank")
 _TRAINING_ONLY = ("seed", "train.", "loss.", "warm_start.", "log.")
+_SAME_SWARM = ("eval.", "credit.", "model.trust_remote_code", *_FREE)
+"""These choose the sample, share out credit or fit a machine. The swarm plays as it did."""
+_HASHES = {"task.corpus": "corpus_sha256", "model.name": "model_sha256"}
 
 
 def load_run(path: Path, overrides: Sequence[Layer], progress: Progress) -> tuple[World, Learner]:
     """The latest checkpoint, under the run's settings with `overrides` on top."""
+    return open_run(path, overrides, progress)[:2]
+
+
+def open_run(path: Path, overrides: Sequence[Layer], progress: Progress) -> tuple[World, Learner, list[str]]:
+    """As `load_run`, and the settings in which this swarm or its tasks differ from the run's own."""
     run = RunFolder.open(path)
     config = _settings(run, overrides)
     checkpoint = _checkpoint(run, progress)
     inputs = Inputs.read(config)
-    for sentence in changed_inputs(run, config, inputs.fingerprints()).values():
+    for sentence in changed_inputs(run, config, files := inputs.fingerprints()).values():
         progress.note(f"Since the run was trained, {sentence}.")
     world, learner = load_world(config, progress.note, inputs), load_learner(config, progress.note)
-    for sentence in changed_inputs(run, config, model_fingerprint(config)).values():
+    for sentence in changed_inputs(run, config, model := model_fingerprint(config)).values():
         raise UserError(f"the adapter of {path} cannot be used: {sentence}")
     learner.load(checkpoint)
-    return world, learner
+    return world, learner, _altered(run, config, files | model)
+
+
+def _altered(run: RunFolder, config: Config, fingerprints: Mapping[str, Any]) -> list[str]:
+    """A path counts by its contents wherever both sides have a hash, and otherwise by its spelling."""
+    info, values, located = run.info, flatten(config), _located(run, flatten(run.config))
+
+    def same(key: str) -> bool:
+        hashed = key in fingerprints["code_sha256"] or (
+            key in _HASHES and _HASHES[key] in info and _HASHES[key] in fingerprints
+        )
+        return hashed or key.startswith(_SAME_SWARM) or values[key] == located.get(key)
+
+    settings = {key for key in changed_settings(run.config, config) if not same(key)}
+    return sorted(settings | changed_inputs(run, config, fingerprints).keys())
+
+
+def _located(run: RunFolder, values: Mapping[str, Any]) -> dict[str, str]:
+    """The run's relative paths, from the directory that it was started in."""
+    directory = run.info.get("directory")
+    return found_in(Path(directory), values) if isinstance(directory, str) else {}
 
 
 def _settings(run: RunFolder, overrides: Sequence[Layer]) -> Config:
@@ -45,9 +74,7 @@ def _settings(run: RunFolder, overrides: Sequence[Layer]) -> Config:
             f"{run.path} was trained with Python code that its folder cannot ask to have run. "
             f"If you trust that code, add: {' '.join(wanted)}"
         )
-    values |= {"model.trust_remote_code": False}
-    if isinstance(directory := run.info.get("directory"), str):
-        values |= found_in(Path(directory), values)
+    values |= {"model.trust_remote_code": False} | _located(run, values)
     config = load_config([asked], base=changed(stored, values))
     for key in changed_settings(stored, config):
         if key in _FIXED:
@@ -66,7 +93,13 @@ def _checkpoint(run: RunFolder, progress: Progress) -> Path:
     if damaged and not running:
         # An earlier policy's results would pass for those of the finished run.
         raise UserError(f"{faults} The command that trained the run rebuilds it from {checkpoint.name}")
-    if stored_schedule(checkpoint).get("warm_step") is not None:
+    schedule = stored_schedule(checkpoint)
+    if not running and schedule["step"] != (steps := run.read("summary.json")["steps"]):
+        raise UserError(
+            f"{run.path} ended at step {steps}, but its newest checkpoint is {checkpoint.name}. "
+            "Restore the last one, or rebuild it with the command that trained the run"
+        )
+    if schedule.get("warm_step") is not None:
         raise UserError(f"{run.path} is still in its warm start")
     if running:
         progress.note(f"{faults} The run has not finished. Using its checkpoint {checkpoint.name}.".lstrip())

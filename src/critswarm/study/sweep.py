@@ -38,7 +38,12 @@ def sweep(world: World, policy: Policy, biases: Sequence[float], progress: Progr
                 "censored_share": probed["censored_share"],
             }
         )
-    return {"agents": agents, "points": points, "critical_bias": critical_bias(points)}
+    return {
+        "agents": agents,
+        "task_agents": sorted(set(config.swarm.agents)),
+        "points": points,
+        "critical_bias": critical_bias(points),
+    }
 
 
 def critical_bias(points: Sequence[dict[str, Any]]) -> dict[str, float | None] | None:

@@ -52,10 +52,13 @@ def fit_power_law(
     decades = math.log10(values[inside].max() / tail.xmin)
     complete, dropped = int((inside & ~flags).sum()), int((~positive).sum())
     above, bounds = int((values > sample.xmax).sum()), int(sample.censored.sum())
+    # A bound outside the range has no term in the likelihood, nor has one that is sure to end above xmax.
+    weighed = (sample.values[: sample.stop] >= tail.xmin) & (sample.censored_within > 0)
+    entered = int(sample.censored[: sample.stop][weighed].sum())
     notes = (
         (dropped, f"{_were(dropped, 'zero')} left out."),
         (above, f"{_were(above, 'value')} above xmax, and left out."),
-        (bounds, f"{_were(bounds, 'value')} censored, and entered as a lower bound only."),
+        (entered, f"{_were(entered, 'value')} censored, and entered as a lower bound only."),
         (
             complete < RELIABLE,
             f"The fit rests on {complete} complete values; a reliable one needs {RELIABLE}.",
