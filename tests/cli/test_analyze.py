@@ -7,21 +7,9 @@ import sys
 import pytest
 
 from critswarm.cli.analyze import show_analysis
-from critswarm.cli.main import main
 from critswarm.runs.traces import read_trace
 from critswarm.stats.analysis import analyze
 from critswarm.stats.trace import Trace
-
-
-@pytest.fixture
-def critswarm(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["critswarm", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_a_simulated_regime_comes_back_from_its_file(critswarm, tmp_path):

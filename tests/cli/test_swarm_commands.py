@@ -6,20 +6,8 @@ import tomllib
 
 import pytest
 
-from critswarm.cli.main import main
 from critswarm.report.material import _latest_sweeps
 from critswarm.runs.folder import RunFolder
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["critswarm", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_help_loads_no_heavy_library():
@@ -29,8 +17,8 @@ def test_help_loads_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
-def test_task(run):
-    status, out, err = run("task", "task.decoys=1", "task.lookalikes=2", "--json")
+def test_task(critswarm):
+    status, out, err = critswarm("task", "task.decoys=1", "task.lookalikes=2", "--json")
     task = json.loads(out)
     assert (status, task["corpus_tokens"], list(task["answer"])) == (
         0,
@@ -39,29 +27,29 @@ def test_task(run):
     )
     assert [p["kind"] for p in task["planted"]] == ["fragment"] * 3 + ["decoy"] * 3 + ["lookalike"] * 2
     assert "reused" in err
-    assert task["planted"][0]["text"] in run("task", "task.decoys=1", "task.lookalikes=2")[1]
+    assert task["planted"][0]["text"] in critswarm("task", "task.decoys=1", "task.lookalikes=2")[1]
 
 
-def test_train_on_a_finished_run_prints_its_results_and_where_it_is(run, smoke_run):
-    status, out, _ = run("train", "smoke", "--out", smoke_run)
+def test_train_on_a_finished_run_prints_its_results_and_where_it_is(critswarm, smoke_run):
+    status, out, _ = critswarm("train", "smoke", "--out", smoke_run)
     assert status == 0
     for part in ("Phase 3", "Calibrated verdict", "Classic criteria", "no communication", str(smoke_run)):
         assert part in out
 
 
-def test_eval_and_analyze_repeat_the_runs_summary(run, smoke_run):
+def test_eval_and_analyze_repeat_the_runs_summary(critswarm, smoke_run):
     summary = json.loads((smoke_run / "summary.json").read_text())
-    policies = json.loads(run("eval", smoke_run, "--json")[1])["policies"]
+    policies = json.loads(critswarm("eval", smoke_run, "--json")[1])["policies"]
     assert policies == summary["policies"]
     assert list(policies) == ["trained", "untrained", "no_comm", "flood"]
-    assert json.loads(run("analyze", smoke_run, "--bootstrap", "0", "--json")[1]) == summary["analysis"]
+    assert json.loads(critswarm("analyze", smoke_run, "--bootstrap", "0", "--json")[1]) == summary["analysis"]
     assert summary["analysis"]["verdict"] == "inconclusive"
-    assert "on 3 tasks" in run("eval", smoke_run, "eval.tasks=3", "swarm.agents=12")[1]
+    assert "on 3 tasks" in critswarm("eval", smoke_run, "eval.tasks=3", "swarm.agents=12")[1]
 
 
-def test_a_sweep_is_saved_beside_earlier_ones(run, smoke_run, tmp_path):
+def test_a_sweep_is_saved_beside_earlier_ones(critswarm, smoke_run, tmp_path):
     folder = shutil.copytree(smoke_run, tmp_path / "run")
-    result = json.loads(run("sweep", folder, "--biases", "-9,0", "--json")[1])
+    result = json.loads(critswarm("sweep", folder, "--biases", "-9,0", "--json")[1])
     silent, trained = result["points"]
     assert silent["broadcasts"] < 1 < trained["broadcasts"]
     assert (
@@ -69,7 +57,7 @@ def test_a_sweep_is_saved_beside_earlier_ones(run, smoke_run, tmp_path):
         == json.loads((folder / "summary.json").read_text())["policies"]["trained"]["success"]
     )
     assert (result["task_agents"], result["changed"]) == (list(RunFolder(folder).config.swarm.agents), [])
-    shown = run("sweep", folder, "swarm.agents=6", "eval.sizes=10", "--biases", "0", "--warm-start")[1]
+    shown = critswarm("sweep", folder, "swarm.agents=6", "eval.sizes=10", "--biases", "0", "--warm-start")[1]
     assert "not seen to cross" in shown and "tasks at N = 6, and probes at N = 10" in shown
     assert [json.loads(p.read_text())["policy"] for p in sorted(folder.glob("sweeps/*"))] == [
         "trained",
@@ -79,8 +67,8 @@ def test_a_sweep_is_saved_beside_earlier_ones(run, smoke_run, tmp_path):
     assert [sweep["policy"] for sweep in _latest_sweeps(RunFolder(folder), steps=9)] == ["untrained"]
 
 
-def test_a_dry_run_prints_the_config_and_writes_nothing(run, tmp_path):
-    status, out, _ = run("train", "smoke", "seed=7", "--out", tmp_path / "run", "--dry-run")
+def test_a_dry_run_prints_the_config_and_writes_nothing(critswarm, tmp_path):
+    status, out, _ = critswarm("train", "smoke", "seed=7", "--out", tmp_path / "run", "--dry-run")
     assert (status, tomllib.loads(out)["seed"], (tmp_path / "run").exists()) == (0, 7, False)
     assert "Estimated peak memory" in out
 
@@ -96,13 +84,13 @@ def test_a_dry_run_prints_the_config_and_writes_nothing(run, tmp_path):
         ("task.window=10", "task.window = 10"),
     ],
 )
-def test_a_mistake_is_refused_before_anything_is_written(run, tmp_path, setting, cause):
-    status, out, err = run("train", "smoke", setting, "--out", tmp_path / "run")
+def test_a_mistake_is_refused_before_anything_is_written(critswarm, tmp_path, setting, cause):
+    status, out, err = critswarm("train", "smoke", setting, "--out", tmp_path / "run")
     assert (status, out, (tmp_path / "run").exists()) == (2, "", False)
     assert cause in err and "Traceback" not in err
 
 
-def test_a_rebuilt_nano_model_can_be_used(run, tmp_path):
-    assert run("build-nano", "--out", tmp_path / "model", "--steps", "2")[0] == 0
-    assert run("task", f"model.name={tmp_path / 'model'}")[0] == 0
-    assert run("build-nano", "--out", tmp_path / "model")[0] == 2
+def test_a_rebuilt_nano_model_can_be_used(critswarm, tmp_path):
+    assert critswarm("build-nano", "--out", tmp_path / "model", "--steps", "2")[0] == 0
+    assert critswarm("task", f"model.name={tmp_path / 'model'}")[0] == 0
+    assert critswarm("build-nano", "--out", tmp_path / "model")[0] == 2

@@ -11,7 +11,7 @@ from critswarm.errors import UserError
 from critswarm.runs.folder import RunFolder
 
 CAPS = "train.phase_steps"
-_FREE = ("log.", "model.device", "model.threads", "model.cache_mb", "model.batch_tokens")
+FREE = ("log.", "model.device", "model.threads", "model.cache_mb", "model.batch_tokens")
 """These fit a run to a machine. They change its numbers by rounding at most."""
 _SHOWN_FILES = 5
 
@@ -31,7 +31,7 @@ def check_settings(run: RunFolder, config: Config) -> None:
         if key in PLUGINS:
             return PLUGINS[key] not in (old[key], new[key])
         moved_model = key == "model.name" and os.path.isdir(new[key])  # noqa: PTH112
-        return key.startswith(_FREE) or key == "task.corpus" or moved_model
+        return key.startswith(FREE) or key == "task.corpus" or moved_model
 
     if changes := [text for key, text in changed_settings(stored, config).items() if not allowed(key)]:
         raise UserError(

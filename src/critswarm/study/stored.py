@@ -12,12 +12,12 @@ from critswarm.errors import UserError
 from critswarm.progress import Progress
 from critswarm.runs.checkpoints import stored_schedule
 from critswarm.runs.folder import RunFolder
-from critswarm.runs.identity import _FREE, changed_inputs, changed_settings
+from critswarm.runs.identity import FREE, changed_inputs, changed_settings
 from critswarm.world import Inputs, World, load_learner, load_world, model_fingerprint
 
 _FIXED = ("model.lora_rank", "model.lora_alpha", "model.lora_targets", "loss.critic_rank")
 _TRAINING_ONLY = ("seed", "train.", "loss.", "warm_start.", "log.")
-_SAME_SWARM = ("eval.", "credit.", "model.trust_remote_code", *_FREE)
+_SAME_SWARM = ("eval.", "credit.", "model.trust_remote_code", *FREE)
 """These choose the sample, share out credit or fit a machine. The swarm plays as it did."""
 _HASHES = {"task.corpus": "corpus_sha256", "model.name": "model_sha256"}
 
