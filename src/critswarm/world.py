@@ -73,6 +73,10 @@ class FiniteSampler:
 
     sampler: Sampler
 
+    @property
+    def capacity(self) -> int:
+        return self.sampler.capacity
+
     def token_logits(self, prompts: Sequence[Tokens], token: int) -> list[float]:
         logits = self.sampler.token_logits(prompts, token)
         if not all(map(math.isfinite, logits)):

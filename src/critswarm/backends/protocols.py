@@ -23,6 +23,10 @@ class Sample:
 
 
 class Sampler(Protocol):
+    @property
+    def capacity(self) -> int:
+        """How many tokens of context it can remember between calls."""
+
     def token_logits(self, prompts: Sequence[Tokens], token: int) -> list[float]:
         """log(p / (1 − p)), where p is the probability that `token` follows the prompt."""
 

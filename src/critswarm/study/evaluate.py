@@ -14,10 +14,18 @@ from critswarm.seeds import Key
 from critswarm.swarm.driver import play
 from critswarm.swarm.episode import Episode, Rules
 from critswarm.swarm.gate import Gate
+from critswarm.swarm.model_policy import ModelPolicy
 from critswarm.swarm.turns import Policy
 from critswarm.world import World
 
-_AGENTS_AT_ONCE = 768
+_MOST_AGENTS = 768
+
+
+def agents_at_once(world: World, policy: Policy) -> int:
+    """A batch that overflows the cache is recomputed for every block. Most contexts stay short."""
+    if not isinstance(policy, ModelPolicy):
+        return _MOST_AGENTS
+    return max(1, min(_MOST_AGENTS, 3 * policy.sampler.capacity // world.config.model.context))
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,7 @@ class HeldOut:
         rules = Rules.of(self.world.config.swarm)
         rules = replace(rules, gate=gate or rules.gate)
         batch: list[Episode] = []
+        most = agents_at_once(self.world, policy)
         for number in range(self.count):
             # Scenarios take turns, so that each gets its share of a small sample.
             index = number // self.repeats
@@ -48,7 +57,7 @@ class HeldOut:
                 [self.scenarios[index % len(self.scenarios)]], "held_out", (*self.key, index)
             )
             batch.append(Episode(task, rules, (*self.key, number)))
-            if sum(len(e.turns) for e in batch) >= _AGENTS_AT_ONCE or number + 1 == self.count:
+            if sum(len(e.turns) for e in batch) >= most or number + 1 == self.count:
                 play(batch, policy)
                 yield batch
                 progress.advance(len(batch))

@@ -7,6 +7,7 @@ from critswarm.config.scenario import Scenario
 from critswarm.credit.edges import Parents, trace_back
 from critswarm.progress import Progress
 from critswarm.seeds import Key, generator, pick
+from critswarm.study.evaluate import agents_at_once
 from critswarm.study.records import Record, broadcast_records
 from critswarm.swarm.driver import play
 from critswarm.swarm.episode import Rules
@@ -18,8 +19,7 @@ from critswarm.world import World
 
 _FEWEST = 24
 """Enough for a swarm size to count in the verdict, whatever they cost."""
-_FIRST_BATCH, _BATCH_TURNS = 4, 3000
-"""A batch with many more turns would overflow the sampler's cache."""
+_FIRST_BATCH, _TURNS_PER_AGENT = 4, 4
 
 
 def run_probes(
@@ -36,12 +36,13 @@ def run_probes(
     rules = Rules(gate or Rules.of(world.config.swarm).gate, settings.probe_steps)
     records: list[Record] = []
     done = turns = 0
+    batch_turns = _TURNS_PER_AGENT * agents_at_once(world, policy)
     while done < settings.probes and (turns < settings.probe_turns or done < _FEWEST):
         # A batch is always finished, because stopping inside one would drop its largest cascades.
         count = _FIRST_BATCH
         if done:
             affordable = max((settings.probe_turns - turns) * done // turns + 1, _FEWEST - done)
-            count = min(affordable, 4 * done, _BATCH_TURNS * done // turns + 1)
+            count = min(affordable, 4 * done, batch_turns * done // turns + 1)
         count = min(count, settings.probes - done)
         name = "probe-all" if all_fragments else "probe"
         keys = [(settings.seed, name, scenarios[0].agents, number) for number in range(done, done + count)]
