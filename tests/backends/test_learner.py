@@ -19,6 +19,7 @@ from critswarm.errors import UserError
 from critswarm.swarm.gate import Gate
 from critswarm.swarm.turns import BlockKind
 from critswarm.train.batch import build_batch
+from critswarm.train.step import train_step
 
 GATE = Gate(threshold=0.6, temperature=1.5, bias=2.5)
 
@@ -241,3 +242,14 @@ def test_a_gradient_that_is_not_finite_never_reaches_the_weights(off_policy):
     with pytest.raises(UserError, match="not finite"):
         learner.step(replace(batch, sparsity_weight=math.inf))
     assert all(parameter.isfinite().all() for parameter in learner.adapter.parameters.values())
+
+
+@pytest.mark.parametrize(("decay_after", "rate"), [(0, 1e-3), (50, 1e-3), (10, 2.5e-4)])
+def test_the_learning_rate_falls_as_one_over_the_step(decay_after, rate):
+    world = kit.world("train.learning_rate=1e-3", f"train.decay_after={decay_after}")
+    learner = kit.learner(world)
+    before = learner.adapter.snapshot()
+    train_step(world, learner, phase=2, step=40)
+    # Adam's first update moves each weight by the learning rate.
+    moved = max((weight - before[name]).abs().max() for name, weight in learner.adapter.snapshot().items())
+    assert moved.item() == pytest.approx(rate, rel=1e-3)

@@ -214,7 +214,7 @@ def test_diverged_weights_do_not_displace_the_last_good_checkpoint(tmp_path):
 
 
 def test_a_loss_that_is_not_finite_is_named(unfinished, monkeypatch):
-    monkeypatch.setattr(LocalLearner, "step", lambda *_: {"loss_mi": float("nan")})
+    monkeypatch.setattr(LocalLearner, "step", lambda *_, **__: {"loss_mi": float("nan")})
     with pytest.raises(UserError, match=r"loss_mi is nan.*step-00000004$"):
         train(unfinished)
     assert len(log(unfinished)) == 4
