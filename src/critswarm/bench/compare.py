@@ -5,11 +5,8 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Any
 
-from transformers import AutoModelForCausalLM
-
-from critswarm.backends.hub import locate
 from critswarm.backends.local.learner import LocalLearner
-from critswarm.backends.local.loading import load_learner
+from critswarm.backends.local.loading import load_learner, load_model
 from critswarm.bench.baselines import Baselines
 from critswarm.bench.meters import Reading, matmul_rate, measured, timed
 from critswarm.bench.ours import Ours
@@ -55,7 +52,7 @@ class Bench:
     def compare(self, agents: int) -> list[dict[str, Any]]:
         """One row for each stage and baseline."""
         workload = self._workload(agents)
-        plain = self._plain_learner()
+        plain = LocalLearner(load_model(self.world.config.model), self.world.config, shares_prefixes=False)
         baselines = Baselines(workload, plain)
         ours = self._ours(workload)
         views, replies = zip(*((t.view, t.reply) for t in workload.turns[:_TRIAL_TURNS]), strict=True)
@@ -105,13 +102,6 @@ class Bench:
 
     def _workload(self, agents: int) -> Workload:
         return Workload(self.world, scenarios(self.world.config, [agents])[0], RELAY_RATE)
-
-    def _plain_learner(self) -> LocalLearner:
-        config = self.world.config
-        model: Any = AutoModelForCausalLM.from_pretrained(
-            locate(config.model.name), dtype=self._dtype, trust_remote_code=config.model.trust_remote_code
-        )
-        return LocalLearner(model.to(self._device).eval(), config, shares_prefixes=False)
 
     def _ours(self, workload: Workload) -> dict[str, dict[str, float]]:
         self._progress.stage(f"critswarm, N = {len(workload.episodes[0].turns)}", self._repeats)

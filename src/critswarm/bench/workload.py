@@ -29,10 +29,6 @@ class Workload:
         self.batch: Batch = build_batch([self._assign(self._credit)], world.transcript, world.config, True)
         self.turns = [turn for episode in self.episodes for own in episode.turns for turn in own]
 
-    @property
-    def counterfactual_views(self) -> list[View]:
-        return self._credit.scored
-
     def rollout(self, score: Score, write: Write) -> None:
         """Play the episodes again, with a contender doing the model's work at each step."""
         self._play(self._rollout.rerun(score, write))
@@ -57,7 +53,6 @@ class Workload:
 @dataclass
 class _Recorder:
     script: Policy
-    scored: list[View] = field(default_factory=list)
     logits: list[list[float]] = field(default_factory=list)
     written: list[list[Reply]] = field(default_factory=list)
 
@@ -65,7 +60,6 @@ class _Recorder:
         return self.script.fit(view)
 
     def gates(self, views: Sequence[View]) -> list[float]:
-        self.scored += views
         self.logits.append(self.script.gates(views))
         return self.logits[-1]
 

@@ -1,6 +1,7 @@
 """The learner: one model, its adapter, the critic and their optimisers."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -56,7 +57,7 @@ class LocalLearner:
         self._optimiser = _adamw(self.adapter.parameters.values(), self._config.train.learning_rate)
 
     def sampler(self, reference: bool = False) -> LocalSampler:
-        with self.adapter.holding(self._reference if reference else self.adapter.snapshot()):
+        with self.adapter.holding(self._reference) if reference else nullcontext():
             self.adapter.merge()
         self._sampler.forget()
         return self._sampler

@@ -12,26 +12,30 @@ from critswarm.backends.hub import loading, locate
 from critswarm.backends.local.hardware import choose_device, choose_dtype
 from critswarm.backends.local.learner import LocalLearner
 from critswarm.backends.local.network import choose_path
-from critswarm.config.schema import Config
+from critswarm.config.schema import Config, ModelConfig
 from critswarm.errors import UserError
 
 _REMEMBERED_TEXTS = 20_000
+
+
+def load_model(config: ModelConfig) -> Any:
+    device, trust = choose_device(config), config.trust_remote_code
+    dtype = choose_dtype(config, device)
+    with loading("model.name", config.name):
+        model: Any = AutoModelForCausalLM.from_pretrained(
+            locate(config.name), dtype=dtype, trust_remote_code=trust, use_safetensors=True
+        )
+    return model.to(device).eval()
 
 
 def load_learner(config: Config, note: Callable[[str], None]) -> LocalLearner:
     name, context = config.model.name, config.model.context
     if config.model.threads:
         torch.set_num_threads(config.model.threads)
-    device = choose_device(config.model)
-    dtype = choose_dtype(config.model, device)
-    with loading("model.name", name):
-        model: Any = AutoModelForCausalLM.from_pretrained(
-            locate(name), dtype=dtype, trust_remote_code=config.model.trust_remote_code, use_safetensors=True
-        )
-    model.to(device).eval()
+    model = load_model(config.model)
     if context > (longest := getattr(model.config.get_text_config(), "max_position_embeddings", context)):
         raise UserError(f"model.context = {context}, but {name} takes at most {longest} tokens")
-    if reason := choose_path(model, dtype, context):
+    if reason := choose_path(model, model.dtype, context):
         note(f"{name} runs without the shared cache, which is slower, because {reason}.")
     return LocalLearner(model, config, shares_prefixes=reason is None)
 
