@@ -8,12 +8,16 @@ import pytest
 
 from critswarm.config.load import load_config
 from critswarm.config.scenario import scenarios
+from critswarm.learners import load_learner
+from critswarm.progress import Progress
+from critswarm.study.stored import opened_run
 from critswarm.swarm.actions import parse_action
 from critswarm.swarm.driver import play
-from critswarm.swarm.episode import Episode, Rules
+from critswarm.swarm.episode import Episode
 from critswarm.swarm.gate import Gate
+from critswarm.swarm.rules import Rules
 from critswarm.swarm.turns import Reply
-from critswarm.world import load_learner, load_world
+from critswarm.world import load_world
 
 BOOKS = Path(__file__).parents[2] / "shared" / "data" / "corpora"
 needs_books = pytest.mark.skipif(not BOOKS.is_dir(), reason="../shared/data/corpora is absent")
@@ -67,8 +71,8 @@ class Puppet:
         self.speaks, self.does, self.says = speaks, does, says
         self.scored = []
 
-    def fit(self, view):
-        return view
+    def prepare(self, views):
+        return list(views)
 
     def gates(self, views):
         self.scored += views
@@ -91,3 +95,9 @@ def has_spoken(view):
 
 def messages(observations):
     return [seen.text for seen in observations if seen.broadcast is not None]
+
+
+def stored(path, overrides=(), progress=None):
+    """A local run's world and learner, which need no closing."""
+    with opened_run(path, overrides, progress or Progress()) as (world, learner, _):
+        return world, learner

@@ -68,7 +68,8 @@ def evaluate(run: _Path, *overrides: _Layer) -> dict[str, Any]:
     from critswarm.study import stored
     from critswarm.study.controls import compare
 
-    return {"policies": compare(*stored.load_run(Path(run), overrides, _Logged()), _Logged())}
+    with stored.opened_run(Path(run), overrides, _Logged()) as (world, learner, _):
+        return {"policies": compare(world, learner, _Logged())}
 
 
 def analyze(

@@ -3,3 +3,7 @@
 
 class UserError(ValueError):
     """Bad input or an impossible setting. The command line prints the message and exits with status 2."""
+
+
+class Paused(UserError):
+    """A back end can do no more for now. The learner is as it was before the step, and can be saved."""

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
-from critswarm.backends.protocols import Learner, Prompt, Sample, Sampler
+from critswarm.backends.protocols import Prompt, Sample, Sampler
 from critswarm.config.paths import PLUGINS
 from critswarm.config.scenario import Scenario, planned_scenarios
 from critswarm.config.schema import Config, TaskConfig
@@ -15,6 +15,7 @@ from critswarm.seeds import Key, generator, pick
 from critswarm.swarm.model_policy import ModelPolicy
 from critswarm.swarm.topology import CustomTopology
 from critswarm.swarm.transcript import Transcript
+from critswarm.swarm.turns import Policy
 from critswarm.task.calibration import Calibration, calibrate
 from critswarm.task.corpus import Corpus
 from critswarm.task.custom import CustomTasks
@@ -25,6 +26,10 @@ from critswarm.task.source import Source, load_source
 from critswarm.tokens import Tokens
 
 _LISTED_FILES = 1000
+_MOST_AGENTS = 768
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,20 @@ class World:
     def policy(self, sampler: Sampler) -> ModelPolicy:
         return ModelPolicy(FiniteSampler(sampler), self.transcript, self.config.swarm.temperature)
 
+    def spread(self, job: "Job[T, R]", policy: Policy, items: Sequence[T]) -> list[R]:
+        """Play episodes, wherever the policy runs. The results are in the order of the items."""
+        return job(self, policy, items)
+
+    def agents_at_once(self, policy: Policy) -> int:
+        """A batch that overflows the cache is recomputed for every block. Most contexts stay short."""
+        if not isinstance(policy, ModelPolicy):
+            return _MOST_AGENTS
+        return max(1, min(_MOST_AGENTS, 3 * policy.sampler.capacity // self.config.model.context))
+
+
+Job = Callable[[World, Policy, Sequence[T]], list[R]]
+"""Gives one result for each item, whatever other items it is given. It holds no world or policy itself."""
+
 
 @dataclass(frozen=True)
 class FiniteSampler:
@@ -77,8 +96,8 @@ class FiniteSampler:
     def capacity(self) -> int:
         return self.sampler.capacity
 
-    def token_logits(self, prompts: Sequence[Tokens], token: int) -> list[float]:
-        logits = self.sampler.token_logits(prompts, token)
+    def token_logits(self, prompts: Sequence[Tokens], token: int, agents: Sequence[int] = ()) -> list[float]:
+        logits = self.sampler.token_logits(prompts, token, agents)
         if not all(map(math.isfinite, logits)):
             raise UserError("the model's output is not finite: training diverged. Try a lower learning rate")
         return logits
@@ -128,16 +147,3 @@ def _similarity(config: Config) -> Similarity:
     from critswarm.backends.local.loading import EmbeddingSimilarity
 
     return EmbeddingSimilarity(config.task.matcher, config.model.trust_remote_code)
-
-
-def load_learner(config: Config, note: Callable[[str], None]) -> Learner:
-    from critswarm.backends.local import loading
-
-    return loading.load_learner(config, note)
-
-
-def model_fingerprint(config: Config) -> dict[str, Any]:
-    """Empty for a hub model that has not been downloaded."""
-    from critswarm.backends.hub import model_sha256
-
-    return {"model_sha256": sha256} if (sha256 := model_sha256(config.model.name)) else {}

@@ -217,7 +217,7 @@ def test_a_non_canonical_token_sequence_is_trained_on_as_sampled():
     assert spelt != encode(" wait\n")
 
     class Speller:
-        def token_logits(self, prompts, token):
+        def token_logits(self, prompts, token, agents):
             return [-99.0] * len(prompts)
 
         def generate(self, prompts, *_):

@@ -16,7 +16,7 @@ from critswarm.backends.local.losses import token_logit
 from critswarm.backends.local.sampler import LocalSampler
 from critswarm.backends.protocols import Prompt, TextTarget, Trajectory
 from critswarm.errors import UserError
-from critswarm.world import load_learner
+from critswarm.learners import load_learner
 
 SIZES = {"vocab_size": 64, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 GROUPED = {**SIZES, "intermediate_size": 48, "num_key_value_heads": 2, "initializer_range": 0.2}

@@ -148,5 +148,8 @@ def test_phase_0_gives_one_agent_the_swarms_budget_and_phase_3_mixes_sizes():
 
 
 def test_the_docs_list_exactly_the_settings_that_exist():
-    page = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"^\| `(seed|\w+\.\w+)` \|", page, re.MULTILINE)) == set(flatten(load_config()))
+    pages = (Path(__file__).parents[2] / "docs" / f"{name}.md" for name in ("configuration", "tinker", "ray"))
+    page = "".join(path.read_text(encoding="utf-8") for path in pages)
+    assert set(re.findall(r"^\| `(seed|backend|\w+\.\w+)` \|", page, re.MULTILINE)) == set(
+        flatten(load_config())
+    )

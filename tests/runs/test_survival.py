@@ -10,6 +10,7 @@ import sys
 from itertools import count
 from pathlib import Path
 
+import kit
 import pytest
 
 from critswarm.backends.hub import NANO
@@ -18,7 +19,6 @@ from critswarm.config.load import load_config
 from critswarm.errors import UserError
 from critswarm.progress import Progress
 from critswarm.runs.folder import RunFolder
-from critswarm.study.stored import load_run
 from critswarm.train import interrupts, trainer
 from critswarm.train import run as training
 
@@ -238,7 +238,7 @@ def test_any_damage_to_a_checkpoint_is_detected(finished, name, harm):
 def test_the_checkpoint_before_a_damaged_one_is_used(finished, reference):
     flip_a_bit(finished / "checkpoints/step-00000005/learner.safetensors")
     with pytest.raises(UserError, match="step-00000005 is damaged"):
-        load_run(finished, [], Progress())
+        kit.stored(finished, [], Progress())
     notes = train(finished)
     assert "step-00000005 is damaged" in notes and "Resuming from step 4" in notes
     assert_same(finished, reference)
@@ -295,11 +295,11 @@ def test_a_corpus_is_known_by_its_text(finished):
 
 def test_a_model_is_known_by_its_weights(finished):
     shutil.copytree(NANO, "copy")
-    load_run(finished, ["model.name=copy"], Progress())
+    kit.stored(finished, ["model.name=copy"], Progress())
     flip_a_bit(Path("copy/model.safetensors"))
     for use in (
         lambda: train(finished, "model.name=copy"),
-        lambda: load_run(finished, ["model.name=copy"], Progress()),
+        lambda: kit.stored(finished, ["model.name=copy"], Progress()),
     ):
         with pytest.raises(UserError, match=r"weights of model\.name = copy"):
             use()
@@ -308,7 +308,7 @@ def test_a_model_is_known_by_its_weights(finished):
 def test_a_moved_run_finds_its_corpus_from_another_directory(finished, tmp_path):
     shutil.rmtree("books")
     notes = Notes()
-    world, _ = load_run(finished, [], notes)
+    world, _ = kit.stored(finished, [], notes)
     assert Path(world.config.task.corpus).is_absolute() and "changed" not in notes.text
 
 
@@ -342,6 +342,6 @@ def test_a_newer_format_is_refused_by_name(finished, name):
 def test_a_newer_checkpoint_is_refused_and_not_taken_for_damage(unfinished, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("critswarm.runs.checkpoints.FORMAT", 7)
-        RunFolder(unfinished).store.save("step-00000005", {}, lambda folder: (folder / "new").touch(), 9)
+        RunFolder(unfinished).store.save("step-00000005", {}, lambda folder: (folder / "new").touch())
     with pytest.raises(UserError, match="checkpoint format 7"):
         train(unfinished)

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import kit
 import pytest
 
 from critswarm.config.load import changed
@@ -10,7 +11,7 @@ from critswarm.errors import UserError
 from critswarm.progress import Progress
 from critswarm.runs.folder import RunFolder
 from critswarm.study import final
-from critswarm.study.stored import load_run, open_run
+from critswarm.study.stored import opened_run
 from critswarm.task.source import load_source
 from critswarm.world import Inputs
 
@@ -26,12 +27,13 @@ def run(smoke_run, tmp_path, monkeypatch):
 def test_an_earlier_policy_does_not_pass_for_the_finished_one(run):
     run.write("summary.json", {**run.read("summary.json"), "steps": 9})
     with pytest.raises(UserError, match="ended at step 9, but its newest checkpoint is step-00000008"):
-        load_run(run.path, [], Progress())
+        kit.stored(run.path, [], Progress())
 
 
 def test_only_what_changes_the_swarm_counts_as_changed(run):
     def altered(*overrides):
-        return open_run(run.path, overrides, Progress())[2]
+        with opened_run(run.path, overrides, Progress()) as (_, _, changed):
+            return changed
 
     for name in ("ring.py", "moved.py"):
         Path(name).write_text(RING)
@@ -58,7 +60,7 @@ def test_finished_probes_are_kept_and_the_rest_comes_out_the_same(run, smoke_run
 
     monkeypatch.setattr(final, "run_probes", counted)
     run.trace("probes-all-fragments").unlink()
-    policies = final.measure(run, *load_run(run.path, [], Progress()), Progress())
+    policies = final.measure(run, *kit.stored(run.path, [], Progress()), Progress())
     assert kinds == [True] and policies == run.read("summary.json")["policies"]
     for name in ("replays.json", *(f"traces/{n}.jsonl" for n in ("eval", "probes", "probes-all-fragments"))):
         assert (run.path / name).read_bytes() == (smoke_run / name).read_bytes()

@@ -12,8 +12,9 @@ from scipy.special import expit, logit
 from critswarm.seeds import logistic
 from critswarm.swarm.actions import Report, Wait, parse_action
 from critswarm.swarm.driver import take_turns
-from critswarm.swarm.episode import Episode, Rules
+from critswarm.swarm.episode import Episode
 from critswarm.swarm.gate import Gate
+from critswarm.swarm.rules import Rules
 from critswarm.swarm.scripted import FLOOD, teacher
 from critswarm.swarm.topology import random_regular
 from critswarm.swarm.turns import Block, BlockKind

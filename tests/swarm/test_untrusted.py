@@ -12,12 +12,11 @@ from transformers import AutoTokenizer
 from critswarm.backends.hub import NANO, ChatTokenizer, locate
 from critswarm.config.load import changed, load_config
 from critswarm.errors import UserError
+from critswarm.learners import load_learner
 from critswarm.progress import Progress
 from critswarm.runs.folder import RunFolder
-from critswarm.study.stored import load_run
 from critswarm.swarm.scripted import FLOOD
 from critswarm.task.corpus import Corpus
-from critswarm.world import load_learner
 
 SMOL = pytest.param("HuggingFaceTB/SmolLM2-135M-Instruct", marks=pytest.mark.pretrained)
 TEMPLATE = "{% for m in messages %}{{ '<|' + m['role'] + '|>' + m['content'] }}{% endfor %}"
@@ -77,6 +76,6 @@ def test_a_models_own_code_runs_only_on_request(smoke_run, tmp_path, monkeypatch
     run = RunFolder(shutil.copytree(smoke_run, tmp_path / "run"))
     run.set_config(changed(run.config, {"model.name": str(folder), "model.trust_remote_code": True}))
     with pytest.raises(UserError, match=r"add model\.trust_remote_code=true"):
-        load_run(run.path, [], Progress())
+        kit.stored(run.path, [], Progress())
     with pytest.raises(RuntimeError, match="it ran"):
-        load_run(run.path, ["model.trust_remote_code=true"], Progress())
+        kit.stored(run.path, ["model.trust_remote_code=true"], Progress())

@@ -15,7 +15,6 @@ from critswarm.plugins import Plugin
 from critswarm.progress import Progress
 from critswarm.runs.folder import RunFolder
 from critswarm.study.probes import run_probes
-from critswarm.study.stored import load_run
 from critswarm.swarm.scripted import FLOOD
 from critswarm.swarm.topology import CustomTopology
 from critswarm.task.custom import CustomTasks
@@ -133,6 +132,6 @@ def test_a_run_folder_cannot_ask_for_code_to_be_run(smoke_run, tmp_path, key):
     (tmp_path / "mine.py").write_text("raise RuntimeError('it ran')")
     run.set_config(changed(run.config, {key: spec}))
     with pytest.raises(UserError, match=f"If you trust that code, add: {key}="):
-        load_run(run.path, [], Progress())
+        kit.stored(run.path, [], Progress())
     with pytest.raises(UserError, match="it ran"):
-        load_run(run.path, [f"{key}={spec}"], Progress())
+        kit.stored(run.path, [f"{key}={spec}"], Progress())

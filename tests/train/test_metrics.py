@@ -11,7 +11,8 @@ from critswarm.train.metrics import episode_metrics, gini
 def measured(episodes, policy, whole=True):
     world = kit.world()
     return episode_metrics(
-        assign_credit(episodes, policy, world.matcher, world.config, [whole] * len(episodes), False)
+        assign_credit(episodes, policy, world.matcher, world.config, [whole] * len(episodes), False),
+        world.config.credit,
     )
 
 

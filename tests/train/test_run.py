@@ -8,7 +8,6 @@ from critswarm.errors import UserError
 from critswarm.progress import Progress
 from critswarm.runs.folder import RunFolder
 from critswarm.runs.traces import read_trace
-from critswarm.study.stored import load_run
 from critswarm.swarm.scripted import FLOOD
 from critswarm.train.run import train
 from critswarm.train.warm_start import warm_start
@@ -44,7 +43,7 @@ def test_a_run_goes_through_every_phase(smoke_run):
 def test_an_override_that_cannot_apply_to_a_stored_run_is_refused(smoke_run):
     for override, cause in (("model.lora_rank=4", "weights depend"), ("seed=4", "eval.seed")):
         with pytest.raises(UserError, match=cause):
-            load_run(smoke_run, [override], Progress())
+            kit.stored(smoke_run, [override], Progress())
 
 
 def test_the_warm_start_teaches_its_relay_rate_and_becomes_the_reference():

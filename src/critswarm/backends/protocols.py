@@ -12,6 +12,8 @@ from critswarm.tokens import Tokens
 class Prompt:
     tokens: Tokens
     seed: int
+    agent: int = 0
+    """Who is asking. It matters only where each agent has its own adapter."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +29,11 @@ class Sampler(Protocol):
     def capacity(self) -> int:
         """How many tokens of context it can remember between calls."""
 
-    def token_logits(self, prompts: Sequence[Tokens], token: int) -> list[float]:
-        """log(p / (1 − p)), where p is the probability that `token` follows the prompt."""
+    def token_logits(self, prompts: Sequence[Tokens], token: int, agents: Sequence[int] = ()) -> list[float]:
+        """log(p / (1 − p)), where p is the probability that `token` follows the prompt.
+
+        `agents` says whose each prompt is, if not agent 0's.
+        """
 
     def generate(
         self, prompts: Sequence[Prompt], max_tokens: int, stop: Set[int], temperature: float
@@ -46,6 +51,7 @@ class TextTarget:
     """The block's weight in the loss, which its tokens share equally."""
     advantage: float = 0.0
     logprobs: tuple[float, ...] = ()
+    kind: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +74,7 @@ class Trajectory:
     tokens: Tokens = ()
     texts: list[TextTarget] = field(default_factory=list)
     gates: list[GateTarget] = field(default_factory=list)
+    agent: int = 0
 
 
 @dataclass(frozen=True)
@@ -78,6 +85,8 @@ class Edge:
     child: int
     negatives: tuple[int, ...]
     weight: float
+    """Its weight within its group, divided by the number of groups."""
+    group: int = 0
 
 
 @dataclass(frozen=True)
@@ -92,6 +101,9 @@ class Batch:
     broadcasts: Sequence[tuple[int, int]] = ()
     """The trajectory and position of the token that opens each broadcast."""
     edges: Sequence[Edge] = ()
+    messages: Sequence[str] = ()
+    """The text of each broadcast."""
+    groups: int = 1
 
 
 class Learner(Protocol):
@@ -112,6 +124,12 @@ class Learner(Protocol):
     def information(self, batch: Batch) -> list[float]:
         """The critic's estimate Î for each edge of the batch. Nothing is trained."""
 
+    def gradient_norm(self, batch: Batch) -> float | None:
+        """The norm of the adapter's gradient, or None if the back end cannot tell. Nothing is trained."""
+
+    def usage(self) -> Mapping[str, float]:
+        """What a remote service was asked since the last call: `requests`, `retries`, `queue_seconds`, ..."""
+
     def sampler(self, reference: bool = False) -> Sampler:
         """A sampler with the current weights, or the warm start's. It is valid until the next call."""
 
@@ -119,4 +137,10 @@ class Learner(Protocol):
 
     def load(self, folder: Path) -> None: ...
 
+    def discard(self, folder: Path) -> None:
+        """Free whatever a checkpoint holds outside its folder, which is about to be removed."""
+
     def export_adapter(self, folder: Path) -> None: ...
+
+    def close(self) -> None:
+        """End connections and workers. Nothing may be called afterwards."""

@@ -67,7 +67,7 @@ class Baselines:
 
     def score(self, views: Sequence[View]) -> None:
         prompts = [self._transcript.prompt(view) for view in views]
-        for pack in packs(prompts, self._config.model.batch_tokens, shares_prefixes=False):
+        for pack in packs([(0, p) for p in prompts], self._config.model.batch_tokens, shares_prefixes=False):
             inputs = self._left_padded([prompts[index] for index in pack.paths])
             positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
             with self._precision():

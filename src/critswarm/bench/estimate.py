@@ -6,12 +6,12 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from critswarm.backends.hub import loading, locate
-from critswarm.backends.local.adapter import Adapter
 from critswarm.backends.local.hardware import choose_device, choose_dtype
+from critswarm.backends.local.learner import make_adapter
 from critswarm.backends.local.network import logit_rows
 from critswarm.backends.local.tree import PrefixTree
 from critswarm.bench.workload import Workload
-from critswarm.config.scenario import Scenario, phase_scenarios, scenarios
+from critswarm.config.scenario import Scenario, phase_scenarios, scenarios, trained_as
 from critswarm.world import World
 
 _FLOODING = 0.99
@@ -41,7 +41,7 @@ def estimate(world: World) -> dict[str, Any]:
         {
             "phase": phase,
             "steps": steps,
-            **counts(phase_scenarios(config, phase), steps * config.train.groups),
+            **counts(phase_scenarios(config, trained_as(config, phase)), steps * config.train.groups),
         }
         for phase, steps in enumerate(config.train.phase_steps)
         if steps
@@ -52,9 +52,9 @@ def estimate(world: World) -> dict[str, Any]:
 
 def _tokens(workload: Workload) -> tuple[int, int]:
     """A group's distinct tokens, which are sampled over once and trained on once, and those it writes."""
-    tree = PrefixTree()
+    tree, own_adapters = PrefixTree(), workload.world.config.model.adapters == "per_agent"
     for trajectory in workload.batch.trajectories:
-        tree.add(trajectory.tokens)
+        tree.add(trajectory.tokens, adapter=trajectory.agent * own_adapters)
     return len(tree), sum(block.end - block.start for turn in workload.turns for block in turn.reply.blocks)
 
 
@@ -66,7 +66,7 @@ def _memory(world: World) -> dict[str, int]:
         config = AutoConfig.from_pretrained(locate(settings.name), trust_remote_code=trust)
         model = AutoModelForCausalLM.from_config(config, trust_remote_code=trust)
         frozen = sum(parameter.numel() for parameter in model.parameters())
-        adapter = Adapter(model, settings, 0, fused=False)
+        adapter = make_adapter(model, world.config, fused=False)
     shape = config.get_text_config()
     inner = getattr(shape, "intermediate_size", None) or 4 * shape.hidden_size
     # What a layer keeps for the backward pass: fp32 copies in its norms and attention, the rest as it runs.

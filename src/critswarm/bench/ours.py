@@ -32,7 +32,7 @@ class Ours:
             seed_of(*turn.view.key, part): turn.reply.tokens[block.start : block.end]
             for turn in workload.turns
             for part, block in zip(
-                parts(turn.reply.message is not None, config.swarm.thinking),
+                parts(turn.reply.message is not None, workload.world.transcript),
                 (block for block in turn.reply.blocks if block.kind is not BlockKind.GATE),
                 strict=True,
             )

@@ -7,8 +7,9 @@ from critswarm.backends.protocols import Batch
 from critswarm.config.scenario import Scenario
 from critswarm.credit.assign import Credited, assign_credit
 from critswarm.swarm.driver import play
-from critswarm.swarm.episode import Episode, Rules
+from critswarm.swarm.episode import Episode
 from critswarm.swarm.model_policy import Demonstrator
+from critswarm.swarm.rules import Rules
 from critswarm.swarm.scripted import teacher
 from critswarm.swarm.turns import Policy, Reply, View
 from critswarm.train.batch import build_batch
@@ -38,7 +39,7 @@ class Workload:
 
     def _play(self, policy: Policy) -> list[Episode]:
         config = self.world.config
-        rules = Rules.of(config.swarm)
+        rules = Rules.of(config)
         episodes = [Episode(self._task, rules, ("bench", g)) for g in range(config.train.group_size)]
         play(episodes, policy)
         return episodes
@@ -56,8 +57,8 @@ class _Recorder:
     logits: list[list[float]] = field(default_factory=list)
     written: list[list[Reply]] = field(default_factory=list)
 
-    def fit(self, view: View) -> View:
-        return self.script.fit(view)
+    def prepare(self, views: Sequence[View]) -> list[View]:
+        return self.script.prepare(views)
 
     def gates(self, views: Sequence[View]) -> list[float]:
         self.logits.append(self.script.gates(views))
@@ -68,21 +69,21 @@ class _Recorder:
         return self.written[-1]
 
     def rerun(self, score: Score, write: Write) -> Policy:
-        return _Rerun(self.script.fit, score, write, iter(self.logits), iter(self.written))
+        return _Rerun(self.script.prepare, score, write, iter(self.logits), iter(self.written))
 
 
 @dataclass(frozen=True)
 class _Rerun:
     """Has the work done, and then answers as the script did."""
 
-    fitted: Callable[[View], View]
+    prepared: Callable[[Sequence[View]], list[View]]
     score: Score
     write: Write
     logits: Iterator[list[float]]
     written: Iterator[list[Reply]]
 
-    def fit(self, view: View) -> View:
-        return self.fitted(view)
+    def prepare(self, views: Sequence[View]) -> list[View]:
+        return self.prepared(views)
 
     def gates(self, views: Sequence[View]) -> list[float]:
         if views:

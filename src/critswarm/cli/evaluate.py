@@ -5,18 +5,18 @@ from typing import Any
 
 from critswarm.cli.console import JsonFlag, Overrides, RunPath, out, print_json, table
 from critswarm.cli.display import display
+from critswarm.report.wording import POLICIES
 
-_NAMES = {"untrained": "warm start", "no_comm": "no communication", "flood": "flooding (scripted)"}
 RESULT_COLUMNS = {"success": ".1%", "efficiency": ".3f", "broadcasts": ".1f"}
 
 
 def evaluate(run: RunPath, overrides: Overrides = None, as_json: JsonFlag = False) -> None:
-    """Play held-out tasks with the trained swarm, its warm start, no communication and flooding."""
+    """Play held-out tasks with the trained swarm and its controls. Add faults.agents=0.1 to lose agents."""
     from critswarm.study.controls import compare
-    from critswarm.study.stored import load_run
+    from critswarm.study.stored import opened_run
 
-    with display() as progress:
-        policies = compare(*load_run(run, overrides or [], progress), progress)
+    with display() as progress, opened_run(run, overrides or [], progress) as (world, learner, _):
+        policies = compare(world, learner, progress)
     if as_json:
         print_json({"policies": policies})
     else:
@@ -25,8 +25,10 @@ def evaluate(run: RunPath, overrides: Overrides = None, as_json: JsonFlag = Fals
 
 def show_policies(policies: Mapping[str, Any]) -> None:
     out.print(f"Held-out results on {policies['trained']['episodes']} tasks, with 95% intervals")
-    rows = [[_NAMES.get(name, name), *result_cells(result)] for name, result in policies.items()]
+    rows = [[POLICIES.get(name, name), *result_cells(result)] for name, result in policies.items()]
     out.print("\n".join(table([["", *RESULT_COLUMNS], *rows])))
+    if not policies.get("gossip", {}).get("matched", True):
+        out.print("Gossip could not be brought within 2% of the trained swarm's broadcasts.")
 
 
 def result_cells(result: Mapping[str, Any]) -> list[str]:

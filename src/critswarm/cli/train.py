@@ -15,6 +15,10 @@ from critswarm.errors import UserError
 def train(
     layers: Layers = None,
     folder: Annotated[Path | None, typer.Option("--out", metavar="DIR", help="The run folder.")] = None,
+    origin: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="PATH", help="Start from this checkpoint, or a run's newest."),
+    ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check and print the settings, estimate the cost, and stop.")
     ] = False,
@@ -35,13 +39,15 @@ def train(
     from critswarm.train import run
 
     with display() as progress:
-        summary = run.train(config, folder, progress)
+        summary = run.train(config, folder, progress, origin)
     if as_json:
         print_json({"run": str(folder), "report": str(folder / "report.html"), **summary})
         return
     for phase in summary["phases"]:
         sentence = phase["sentence"].removeprefix("Not measured: ")
         out.print(f"Phase {phase['phase']}, {phase['steps']} steps, {phase['status']}: {sentence}")
+    for warning in summary.get("safeguards", ()):
+        out.print("Warning at step {step}. {name}: {sentence}".format(**warning))
     out.print()
     show_analysis(summary["analysis"])
     out.print()

@@ -28,6 +28,10 @@ def check(config: Config) -> None:
         raise UserError("task.success_reward and task.slot_reward are both 0, so no answer earns anything")
     if config.warm_start.steps == 0 and config.warm_start.relay_rate != NANO_RELAY_RATE:
         raise UserError("warm_start.relay_rate has no effect while warm_start.steps is 0: set both")
+    if swarm.fully_connected and swarm.topology != PLUGINS["swarm.topology"]:
+        raise UserError("swarm.fully_connected and your own swarm.topology exclude each other")
+    if swarm.one_action and config.warm_start.steps == 0:
+        raise UserError("swarm.one_action needs a warm start, since no model knows it: set warm_start.steps")
     for scenario in scenarios(config):
         check_scenario(config, scenario, "swarm.agents")
     if config.eval.size_tasks or config.eval.probes:

@@ -29,7 +29,7 @@ Layer = str | os.PathLike[str] | Mapping[str, Any]
 
 def load_config(layers: Sequence[Layer] = (), base: Config | None = None) -> Config:
     """Apply `layers` from left to right over `base`, or over the nano preset."""
-    values = flatten(base) if base else _read(PRESETS / "nano.toml")
+    values = flatten(base or _validate(_read(PRESETS / "nano.toml")))
     config = _validate(values | read_layers(layers, values))
     check(config)
     return config

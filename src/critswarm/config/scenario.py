@@ -23,8 +23,8 @@ def scenarios(config: Config, agents: Sequence[int] | None = None) -> list[Scena
     task, swarm = config.task, config.swarm
     return [
         Scenario(
-            agents=n,
-            degree=degree if n > 1 else 0,
+            agents=1 if swarm.solo else n,
+            degree=0 if swarm.solo or n == 1 else n - 1 if swarm.fully_connected else degree,
             slots=slots,
             decoys=decoys,
             corpus_tokens=tokens,
@@ -42,6 +42,15 @@ def phase_scenarios(config: Config, phase: int) -> list[Scenario]:
         tokens = config.train.solo_corpus_tokens
         return [replace(s, agents=1, degree=0, slots=2, corpus_tokens=tokens) for s in scenarios(config)]
     return scenarios(config, config.train.mixed_agents if phase == 3 else None)
+
+
+def trained_as(config: Config, phase: int) -> int:
+    """The phase whose swarm and loss a step of `phase` has."""
+    return min(phase, 1) if config.train.phase_1_only else phase
+
+
+def talks(config: Config) -> bool:
+    return config.swarm.communication and not config.swarm.solo
 
 
 def planned_scenarios(config: Config) -> list[Scenario]:

@@ -4,52 +4,36 @@ A stored config is read without the presets. So a setting that is added later ne
 that default must do what critswarm did before the setting existed.
 """
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import Field
 
+from critswarm.config.ray import RayConfig
+from critswarm.config.tinker import TinkerConfig
+from critswarm.config.values import (
+    MOST_AGENTS,
+    MOST_TOKENS,
+    Agents,
+    Choices,
+    Count,
+    Length,
+    Name,
+    Number,
+    Positive,
+    Probability,
+    Section,
+    Several,
+    Share,
+    Size,
+    Text,
+    Weight,
+)
 
-def _not_a_flag(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("expected a number")
-    return value
-
-
-def _no_nul(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("it contains a NUL character")
-    return text
-
-
-MOST_AGENTS = 10_000
-MOST_TOKENS = 10**9
-
-T = TypeVar("T")
-Text = Annotated[str, AfterValidator(_no_nul)]
-Name = Annotated[Text, Field(min_length=1)]
-_Number = Annotated[T, BeforeValidator(_not_a_flag)]
-Count = Annotated[_Number[int], Field(ge=0, lt=2**63)]
-Size = Annotated[_Number[int], Field(ge=1, lt=2**63)]
-Agents = Annotated[Size, Field(le=MOST_AGENTS)]
-Length = Annotated[Size, Field(le=MOST_TOKENS)]
-Weight = Annotated[_Number[float], Field(ge=0)]
-Positive = Annotated[_Number[float], Field(gt=0)]
-Share = Annotated[_Number[float], Field(ge=0, le=1)]
-Probability = Annotated[_Number[float], Field(gt=0, lt=1)]
-Choices = Annotated[
-    tuple[T, ...],
-    Field(min_length=1, max_length=100),
-    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value,)),
-    PlainSerializer(lambda values: values[0] if len(values) == 1 else list(values)),
-]
-"""One value, or a list of them."""
+Control = Literal["untrained", "no_comm", "flood", "gossip", "hub", "swapped_messages", "swapped_shards"]
+CONTROLS: tuple[Control, ...] = get_args(Control)
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class ModelConfig(_Section):
+class ModelConfig(Section):
     name: Name
     trust_remote_code: bool = False
     device: Literal["auto", "cpu", "cuda", "mps"]
@@ -60,11 +44,12 @@ class ModelConfig(_Section):
     lora_rank: Annotated[Size, Field(le=4096)]
     lora_alpha: Size
     lora_targets: Choices[str]
+    adapters: Literal["shared", "per_agent"] = "shared"
     cache_mb: Size
     batch_tokens: Size
 
 
-class TaskConfig(_Section):
+class TaskConfig(Section):
     generator: Name = "needle"
     corpus: Text
     corpus_tokens: Choices[Length]
@@ -83,50 +68,69 @@ class TaskConfig(_Section):
     read_cost: Share
 
 
-class SwarmConfig(_Section):
+class SwarmConfig(Section):
     agents: Choices[Agents]
+    solo: bool = False
+    communication: bool = True
     degree: Choices[Size]
+    fully_connected: bool = False
     topology: Name = "random_regular"
     max_steps: Size
     turns_per_agent: Size
+    wake: Literal["on_news", "always"] = "on_news"
+    last_call: bool = True
+    end_with_budget: bool = False
+    one_action: bool = False
     gate_threshold: Probability
     gate_temperature: Weight
-    gate_bias: _Number[float]
+    gate_bias: Number[float]
     thinking: bool
     temperature: Positive
     block_tokens: Size
 
 
-class CreditConfig(_Section):
+class FaultsConfig(Section):
+    agents: Annotated[Share, Field(lt=1)] = 0.0
+    messages: Share = 0.0
+    best_connected: bool = False
+
+
+class CreditConfig(Section):
+    attribution: Literal["shares", "sqrt", "flat", "difference"] = "shares"
     leaves: Literal["cheap", "counterfactual"]
     leaf_steps: Size
     leaf_similarity: Share
     all_edges_share: Share
+    pair_share: Share = 1.0
+    joint_causes: bool = True
     sharpness: Weight
     episode_weight: Weight
 
 
-class LossConfig(_Section):
+class LossConfig(Section):
     clip: Probability
     kl: Weight
     text_kl: Weight
     exact_kl: bool
     mi: Weight
+    mi_form: Literal["auto", "hidden", "reward"] = "auto"
+    mi_cascades: Literal["productive", "all", "fallback"] = "productive"
     mi_temperature: Positive
     critic_rank: Size
     critic_learning_rate: Positive
     sparsity: Weight
 
 
-class WarmStartConfig(_Section):
+class WarmStartConfig(Section):
     steps: Count
     relay_rate: Probability
     learning_rate: Positive
     sequences: Size
 
 
-class TrainConfig(_Section):
+class TrainConfig(Section):
     phase_steps: tuple[Count, Count, Count, Count]
+    phase_1_only: bool = False
     hold: Count
     on_unmet: Literal["continue", "stop"]
     solo_corpus_tokens: Length
@@ -145,8 +149,15 @@ class TrainConfig(_Section):
     keep_checkpoints: Size
 
 
-class EvalConfig(_Section):
+class SafeguardsConfig(Section):
+    window: Size = 10
+    patience: Size = 500
+    audit_every: Count = 0
+
+
+class EvalConfig(Section):
     tasks: Size
+    controls: Several[Control] = ("untrained", "no_comm", "flood")
     seed: Count
     sizes: Choices[Annotated[int, Field(ge=2, le=MOST_AGENTS)]]
     size_tasks: Count
@@ -156,19 +167,30 @@ class EvalConfig(_Section):
     bootstrap: Count
 
 
-class LogConfig(_Section):
+class LogConfig(Section):
     tensorboard: bool = False
     wandb: Text = ""
 
 
-class Config(_Section):
+class Config(Section):
     seed: Count
+    backend: Literal["local", "tinker"] = "local"
     model: ModelConfig
     task: TaskConfig
     swarm: SwarmConfig
+    faults: FaultsConfig = FaultsConfig()
     credit: CreditConfig
     loss: LossConfig
     warm_start: WarmStartConfig
     train: TrainConfig
+    safeguards: SafeguardsConfig = SafeguardsConfig()
     eval: EvalConfig
     log: LogConfig = LogConfig()
+    ray: RayConfig = RayConfig()
+    tinker: TinkerConfig = TinkerConfig()
+
+    @property
+    def mi_form(self) -> Literal["hidden", "reward"]:
+        if self.loss.mi_form != "auto":
+            return self.loss.mi_form
+        return "hidden" if self.backend == "local" else "reward"

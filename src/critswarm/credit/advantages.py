@@ -20,11 +20,16 @@ def standard_scores(values: ArrayLike) -> NDArray[np.float64]:
     return np.asarray((array - array.mean()) / spread)
 
 
+def agent_weights(owed: NDArray[np.float64], config: CreditConfig) -> NDArray[np.float64]:
+    """w_i, from the attributions A_i of an episode's agents."""
+    return np.asarray(expit(config.sharpness * owed / (owed.max() + 1e-8)))
+
+
 def advantages(
     attributions: Sequence[NDArray[np.float64]], rewards: Sequence[float], config: CreditConfig
 ) -> list[NDArray[np.float64]]:
     """For each episode of one group, each agent's advantage, from the agents' attributions A_i."""
     return [
-        standard_scores(expit(config.sharpness * owed / (owed.max() + 1e-8))) + config.episode_weight * z
+        standard_scores(agent_weights(owed, config)) + config.episode_weight * z
         for owed, z in zip(attributions, standard_scores(rewards), strict=True)
     ]

@@ -12,7 +12,9 @@ from critswarm.credit.attribution import attribute
 from critswarm.credit.cascades import Cascade, find_cascades
 from critswarm.credit.edges import Parents, trace_back
 from critswarm.credit.leaves import Leaves, cheap_leaves, counterfactual_leaves
+from critswarm.swarm.driver import play
 from critswarm.swarm.episode import Episode
+from critswarm.swarm.interventions import Muted
 from critswarm.swarm.turns import Policy
 from critswarm.task.matching import Matcher
 from critswarm.task.scoring import Score, score
@@ -26,13 +28,24 @@ class Credited:
     parents: Parents
     whole: bool
     """Whether every broadcast was tested. If not, `parents` covers the leaves and their ancestors."""
+    scheme: str = "shares"
+    differences: NDArray[np.float64] | None = None
+    """What the reward loses when each agent is muted, where that takes the place of A_i."""
 
     @cached_property
     def attribution(self) -> dict[int, float]:
-        return attribute(self.parents, self.leaves, self.score.events)
+        if self.scheme == "flat":
+            return {b: 1.0 for cascade in self.cascades if cascade.productive for b in cascade.broadcasts}
+        return attribute(self.parents, self.leaves, self.score.events, self.dilution)
+
+    @property
+    def dilution(self) -> float:
+        return 0.5 if self.scheme == "sqrt" else 1.0
 
     @cached_property
     def by_agent(self) -> NDArray[np.float64]:
+        if self.differences is not None:
+            return self.differences
         owed = np.zeros(self.episode.task.scenario.agents)
         for broadcast, value in self.attribution.items():
             owed[self.episode.broadcasts[broadcast].view.agent] += value
@@ -61,17 +74,49 @@ def assign_credit(
     config: Config,
     whole: Sequence[bool],
     counterfactual: bool,
+    training: bool = False,
 ) -> list[Credited]:
+    """Only in `training` do the settings apply that skip tests or replay episodes."""
+    settings = config.credit
     scores = [score_episode(episode, matcher, config.task) for episode in episodes]
     if counterfactual:
         leaves = counterfactual_leaves(episodes, [s.events for s in scores], policy, matcher)
     else:
         leaves = [
-            cheap_leaves(episode, s.events, matcher.similarity, config.credit)
+            cheap_leaves(episode, s.events, matcher.similarity, settings)
             for episode, s in zip(episodes, scores, strict=True)
         ]
     starts = [
         range(len(episode.broadcasts)) if everything else all_leaves(found)
         for episode, found, everything in zip(episodes, leaves, whole, strict=True)
     ]
-    return list(map(Credited, episodes, scores, leaves, trace_back(episodes, starts, policy), whole))
+    shortcuts = (settings.pair_share, settings.joint_causes) if training else (1.0, True)
+    parents = trace_back(episodes, starts, policy, *shortcuts)
+    replayed = training and settings.attribution == "difference"
+    return [
+        Credited(
+            episode,
+            scored,
+            found,
+            edges,
+            everything,
+            settings.attribution,
+            difference_rewards(episode, policy, matcher, config.task) if replayed else None,
+        )
+        for episode, scored, found, edges, everything in zip(
+            episodes, scores, leaves, parents, whole, strict=True
+        )
+    ]
+
+
+def difference_rewards(
+    episode: Episode, policy: Policy, matcher: Matcher, config: TaskConfig
+) -> NDArray[np.float64]:
+    """For each agent, the reward that is lost when the episode is played again with that agent muted."""
+    speakers = sorted({turn.view.agent for turn in episode.broadcasts})
+    replays = [Muted(agent, episode.task, episode.rules, episode.key) for agent in speakers]
+    play(replays, policy)
+    reward, *others = (score_episode(e, matcher, config).reward for e in (episode, *replays))
+    lost = np.zeros(len(episode.turns))
+    lost[speakers] = [max(0.0, reward - other) for other in others]
+    return lost

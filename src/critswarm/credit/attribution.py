@@ -7,8 +7,10 @@ from critswarm.credit.edges import Parents
 from critswarm.credit.leaves import Leaves
 
 
-def attribute(parents: Parents, leaves: Leaves, worth: Mapping[str, float]) -> dict[int, float]:
-    """A(B): what B holds as a leaf, plus an equal share of what each of its children holds."""
+def attribute(
+    parents: Parents, leaves: Leaves, worth: Mapping[str, float], dilution: float = 1.0
+) -> dict[int, float]:
+    """A(B): what B holds as a leaf, plus 1/|parents|^dilution of what each of its children holds."""
     held: defaultdict[int, float] = defaultdict(float)
     for slot, broadcasts in leaves.items():
         for broadcast in broadcasts:
@@ -17,5 +19,15 @@ def attribute(parents: Parents, leaves: Leaves, worth: Mapping[str, float]) -> d
     for broadcast in sorted(parents, reverse=True):
         if broadcast in held:
             for parent in parents[broadcast]:
-                held[parent] += held[broadcast] / len(parents[broadcast])
+                held[parent] += held[broadcast] / len(parents[broadcast]) ** dilution
     return dict(held)
+
+
+def depths(parents: Parents, leaves: Leaves) -> dict[int, int]:
+    """For the leaves and their ancestors, the fewest edges to a leaf."""
+    found = {broadcast: 0 for broadcasts in leaves.values() for broadcast in broadcasts}
+    for broadcast in sorted(parents, reverse=True):
+        if broadcast in found:
+            for parent in parents[broadcast]:
+                found[parent] = min(found.get(parent, len(parents)), found[broadcast] + 1)
+    return found

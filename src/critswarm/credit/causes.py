@@ -11,7 +11,9 @@ Removal = frozenset[int]
 
 
 def find_causes(
-    messages: Mapping[Case, Sequence[int]], survives: Callable[[list[tuple[Case, Removal]]], list[bool]]
+    messages: Mapping[Case, Sequence[int]],
+    survives: Callable[[list[tuple[Case, Removal]]], list[bool]],
+    jointly: bool = True,
 ) -> dict[Case, tuple[int, ...]]:
     """For each case, the messages that its outcome depends on.
 
@@ -28,6 +30,8 @@ def find_causes(
     causes = {
         case: tuple(m for m in heard if not singly[case, frozenset({m})]) for case, heard in messages.items()
     }
+    if not jointly:
+        return causes
     # Copies of the same news cover for each other, so no single removal shows them.
     unexplained = [case for case, heard in messages.items() if not causes[case] and len(heard) > 1]
     wholly = test((case, everything[case]) for case in unexplained)

@@ -92,12 +92,15 @@ class _Replay:
         inboxes = [*(exchange.seen for exchange in altered.past), altered.new]
         views = [replace(turn.view, new=inbox) for turn, inbox in zip(turns, inboxes, strict=True)]
         first = next(i for i, turn in enumerate(turns) if inboxes[i] != turn.view.new)
-        self._views = [view for view in views[first:] if view.new or view.last_call]
-        if not views[-1].last_call:
+        self._views = [view for view in views[first:] if episode.rules.wakes(view) or view.last_call]
+        if episode.rules.last_call and not views[-1].last_call:
             self._views.append(replace(views[-1], new=(), key=(*views[-1].key, "last call"), last_call=True))
-        self.view: View | None = replace(self._views.pop(0), past=turns[first - 1].history)
+        self.view = self._next(turns[first - 1])
 
     def accept(self, turn: Turn) -> None:
         if isinstance(turn.reply.action, Report):
             self.report, self._views = turn.reply.action.values, []
-        self.view = replace(self._views.pop(0), past=turn.history) if self._views else None
+        self.view = self._next(turn)
+
+    def _next(self, before: Turn) -> View | None:
+        return replace(self._views.pop(0), past=before.history) if self._views else None

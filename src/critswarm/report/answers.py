@@ -54,14 +54,15 @@ def _solved(material: Material) -> tuple[str, ...]:
             )
         return "Not known yet", text
     policies = material.summary["policies"]
-    trained, untrained = policies["trained"], policies["untrained"]
+    trained = policies["trained"]
     solved, tasks = round(trained["success"] * trained["episodes"]), trained["episodes"]
-    change = {1: "Training raised it.", -1: "Training lowered it.", 0: "The two intervals overlap."}
-    return (
-        f"{'No: in' if not solved else 'Yes: in' if solved == tasks else 'In'} {solved:,} of {tasks:,} tasks",
-        f"It got every slot right in {result(trained, 'success')} of held-out tasks, against "
-        f"{result(untrained, 'success')} before training. {change[_order(trained, untrained, 'success')]}",
-    )
+    text = f"It got every slot right in {result(trained, 'success')} of held-out tasks"
+    if untrained := policies.get("untrained"):
+        change = {1: "Training raised it", -1: "Training lowered it", 0: "The two intervals overlap"}
+        text += f", against {result(untrained, 'success')} before training. "
+        text += change[_order(trained, untrained, "success")]
+    lead = "No: in" if not solved else "Yes: in" if solved == tasks else "In"
+    return f"{lead} {solved:,} of {tasks:,} tasks", f"{text}."
 
 
 def _critical(material: Material) -> tuple[str, ...]:
@@ -84,19 +85,24 @@ def _helped(material: Material) -> tuple[str, ...]:
             "Not known yet",
             "That takes a sweep of the gate from silence to chatter, once the run has ended.",
         )
-    policies = material.summary["policies"]
-    trained, silent = policies["trained"], policies["no_comm"]
-    lead = {1: "Talking helped", -1: "Talking did harm", 0: "Talking was not shown to help"}
-    talk = (
-        f"\n{lead[_order(trained, silent, 'efficiency')]}: efficiency-weighted success is "
-        f"{trained['efficiency']:.3f}, against {silent['efficiency']:.3f} in silence and "
-        f"{policies['flood']['efficiency']:.3f} for a script that relays all news."
-    )
+    talk = _talk(material.summary["policies"])
     if not (sweep := next(filter(unaltered, material.sweeps), None)):
         text = "That takes a sweep of the gate from silence to chatter."
         return "Not measured", text + talk, sweep_command(material)
     headline, text, *command = _peak(sweep, material)
     return headline, text + talk, *command
+
+
+def _talk(policies: Result) -> str:
+    if not (silent := policies.get("no_comm")):
+        return ""
+    lead = {1: "Talking helped", -1: "Talking did harm", 0: "Talking was not shown to help"}
+    trained, flood = policies["trained"], policies.get("flood")
+    return (
+        f"\n{lead[_order(trained, silent, 'efficiency')]}: efficiency-weighted success is "
+        f"{trained['efficiency']:.3f}, against {silent['efficiency']:.3f} in silence"
+        + (f" and {flood['efficiency']:.3f} for a script that relays all news." if flood else ".")
+    )
 
 
 def sweep_command(material: Material, biases: Iterable[float] = ()) -> str:

@@ -36,9 +36,10 @@ def stored_replays(run: RunFolder) -> tuple[list[Replay], str]:
         for episode in sorted(stored["episodes"], key=lambda e: (e["policy"] != "trained", not e["success"]))
     ]
     searched = stored["searched"]
+    before = f", and among the first {n:,} of them before it" if (n := searched.get("untrained")) else ""
     return replays, (
         f"These are the first successes and the first failures among {searched['trained']:,} held-out tasks "
-        f"after training, and among the first {searched['untrained']:,} of them before it."
+        f"after training{before}."
     )
 
 

@@ -10,6 +10,10 @@ POLICIES = {
     "untrained": "warm start",
     "no_comm": "no communication",
     "flood": "flooding (scripted)",
+    "gossip": "gossip (scripted)",
+    "hub": "hub (scripted)",
+    "swapped_messages": "swapped messages",
+    "swapped_shards": "swapped shards",
 }
 RESULTS = {
     "success": ("Full success", ".1%"),

@@ -46,10 +46,11 @@ def analyze_run(
         read_trace(path) if path.exists() else None
         for path in map(run.trace, ("probes", "probes-all-fragments"))
     )
+    silent = policies.get("no_comm")
     result = analyze(
         read_trace(run.trace("eval")),
         probes=probes,
-        efficiency=(policies["trained"]["efficiency"], policies["no_comm"]["efficiency"]),
+        efficiency=(policies["trained"]["efficiency"], silent["efficiency"]) if silent else None,
         bootstrap=bootstrap,
         seed=seed,
         references=references,

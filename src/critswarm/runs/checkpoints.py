@@ -29,14 +29,12 @@ class Checkpoints:
         """That checkpoint, and what is wrong with each newer one."""
         damaged: dict[Path, str] = {}
         for path in reversed(self.all()):
-            if (fault := _fault(path)) is None:
+            if (cause := fault(path)) is None:
                 return path, damaged
-            damaged[path] = f"The checkpoint {path.name} is damaged: {fault}."
+            damaged[path] = f"The checkpoint {path.name} is damaged: {cause}."
         return None, damaged
 
-    def save(
-        self, name: str, schedule: Mapping[str, Any], learner: Callable[[Path], None], keep: int
-    ) -> None:
+    def save(self, name: str, schedule: Mapping[str, Any], learner: Callable[[Path], None]) -> None:
         def fill(folder: Path) -> None:
             learner(folder)
             state = json.dumps({"format": FORMAT, "schedule": schedule}, indent=2, allow_nan=False)
@@ -48,12 +46,14 @@ class Checkpoints:
             (folder / _SUMS).write_text(sums, encoding="utf-8", newline="\n")
 
         write_folder(self.path / name, fill)
-        self.prune(keep)
 
-    def prune(self, keep: int) -> None:
+    def prune(self, keep: int, spare: str | None, discard: Callable[[Path], None]) -> None:
+        """`discard` frees what a checkpoint holds elsewhere."""
         with writing(self.path):
             for old in self.all()[:-keep]:
-                remove_folder(old)
+                if old.name != spare:
+                    discard(old)
+                    remove_folder(old)
             for leftover in self.path.glob("*.partial"):
                 shutil.rmtree(leftover, ignore_errors=True)
 
@@ -74,7 +74,7 @@ def stored_schedule(checkpoint: Path) -> dict[str, Any]:
     return dict(state["schedule"])
 
 
-def _fault(checkpoint: Path) -> str | None:
+def fault(checkpoint: Path) -> str | None:
     try:
         lines = (checkpoint / _SUMS).read_text(encoding="utf-8", errors="replace").splitlines()
         sums = {line[66:]: line[:64] for line in lines}

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -143,11 +143,13 @@ class RunFolder:
         except OSError as error:
             raise UserError(f"cannot read {path}: {error.strerror}") from error
 
+    def set_lines(self, log: str, lines: Iterable[Mapping[str, Any]]) -> None:
+        write_file(self.path / log, "".join(json.dumps(line) + "\n" for line in lines))
+
     def rewind(self, step: int) -> None:
         """Cut the logs back to a step, so that none is logged twice."""
         for log in (name for name in LOGS if (self.path / name).exists()):
-            kept = (json.dumps(line) + "\n" for line in self.lines(log) if line["step"] <= step)
-            write_file(self.path / log, "".join(kept))
+            self.set_lines(log, (line for line in self.lines(log) if line["step"] <= step))
         with writing(self.path):
             for leftover in (self.path / "traces").glob(".*.partial"):
                 leftover.unlink()

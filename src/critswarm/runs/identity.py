@@ -11,8 +11,17 @@ from critswarm.errors import UserError
 from critswarm.runs.folder import RunFolder
 
 CAPS = "train.phase_steps"
-FREE = ("log.", "model.device", "model.threads", "model.cache_mb", "model.batch_tokens")
+FREE = ("log.", "ray.", "model.device", "model.threads", "model.cache_mb", "model.batch_tokens")
 """These fit a run to a machine. They change its numbers by rounding at most."""
+FIXED = (
+    "backend",
+    "model.lora_rank",
+    "model.lora_alpha",
+    "model.lora_targets",
+    "model.adapters",
+    "loss.critic_rank",
+)
+"""A checkpoint fits no other value of these."""
 _SHOWN_FILES = 5
 
 

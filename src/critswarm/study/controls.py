@@ -1,27 +1,89 @@
 """The trained swarm beside its controls, on the same held-out tasks."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from critswarm.backends.protocols import Learner
+from critswarm.config.schema import CONTROLS, Control
 from critswarm.progress import Progress
-from critswarm.study.evaluate import HeldOut
+from critswarm.study.evaluate import HeldOut, Outcome, summarise
 from critswarm.swarm.gate import SHUT, Gate
-from critswarm.swarm.scripted import FLOOD
+from critswarm.swarm.interventions import SwappedMessages, SwappedShards, around_hub
+from critswarm.swarm.scripted import FINDERS_ONLY, FLOOD, gossip
 from critswarm.world import World
+
+Result = dict[str, Any]
+
+_RATE_TOLERANCE, _MOST_TRIES = 0.02, 8
 
 
 def compare(
-    world: World, learner: Learner, progress: Progress, trained: dict[str, Any] | None = None
-) -> dict[str, dict[str, Any]]:
-    """`trained` is the trained swarm's result, if the caller has played those episodes already."""
-    tasks = HeldOut.final(world)
-    progress.stage("Evaluating", tasks.count * (3 if trained else 4))
-    policy = world.policy(learner.sampler())
-    trained = trained or tasks.results(policy, progress)
-    no_comm = tasks.results(policy, progress, SHUT)
-    return {
-        "trained": trained,
-        "untrained": tasks.results(world.policy(learner.sampler(reference=True)), progress),
-        "no_comm": no_comm,
-        "flood": tasks.results(FLOOD, progress, Gate()),
+    world: World, learner: Learner, progress: Progress, trained: Sequence[Outcome] | None = None
+) -> dict[str, Result]:
+    """`trained` is the trained swarm's outcomes, if the caller has played those episodes already."""
+    tasks, names = HeldOut.final(world), [name for name in CONTROLS if name in world.config.eval.controls]
+    progress.stage("Evaluating", tasks.count * (len(names) + (trained is None)))
+    return against(tasks, learner, names, progress, trained)
+
+
+def against(
+    tasks: HeldOut,
+    learner: Learner,
+    names: Sequence[Control],
+    progress: Progress,
+    trained: Sequence[Outcome] | None = None,
+) -> dict[str, Result]:
+    def model(tasks: HeldOut, gate: Gate | None = None, reference: bool = False) -> list[Outcome]:
+        return tasks.outcomes(tasks.world.policy(learner.sampler(reference)), progress, gate)
+
+    own = trained or model(tasks)
+    results = {"trained": summarise(own)}
+    controls: dict[Control, Callable[[], Result]] = {
+        "untrained": lambda: summarise(model(tasks, reference=True)),
+        "no_comm": lambda: summarise(model(tasks, SHUT)),
+        "flood": lambda: tasks.results(FLOOD, progress, Gate()),
+        "gossip": lambda: matched_gossip(tasks, results["trained"]["broadcasts"], progress),
+        "hub": lambda: replace(tasks, kind=around_hub).results(FINDERS_ONLY, progress, Gate()),
+        "swapped_messages": lambda: summarise(model(_with_swapped_messages(tasks, own))),
+        "swapped_shards": lambda: summarise(model(replace(tasks, kind=SwappedShards))),
     }
+    return results | {name: controls[name]() for name in names}
+
+
+def matched_gossip(tasks: HeldOut, broadcasts: float, progress: Progress) -> Result:
+    """The script, with its chance of relaying set so that it broadcasts as much. Success has no say in it.
+
+    A swarm may talk more than flooding does. Then this is flooding, and `matched` is false.
+    """
+
+    def at(level: float) -> Result:
+        script = gossip(level)
+        results = tasks.results(script, Progress(), Gate())
+        tried.append({**results, "find_rate": script.find_rate, "relay_rate": script.relay_rate})
+        return tried[-1]
+
+    def miss(result: Result) -> float:
+        return float(abs(result["broadcasts"] - broadcasts))
+
+    tried: list[Result] = []
+    low, high = (0.0, 0.0), (2.0, at(2.0)["broadcasts"])
+    while (
+        high[1] > broadcasts and miss(tried[-1]) > _RATE_TOLERANCE * broadcasts and len(tried) < _MOST_TRIES
+    ):
+        level = low[0] + (high[0] - low[0]) * (broadcasts - low[1]) / (high[1] - low[1])
+        point = (level, at(level)["broadcasts"])
+        low, high = (point, high) if point[1] < broadcasts else (low, point)
+    progress.advance(tasks.count)
+    best = min(tried, key=miss)
+    return {**best, "matched": miss(best) <= _RATE_TOLERANCE * broadcasts}
+
+
+def _with_swapped_messages(tasks: HeldOut, own: Sequence[Outcome]) -> HeldOut:
+    """Each episode gets the messages of the next one that had any."""
+    donors = {
+        (*tasks.key, n): next((o.messages for o in (*own[n + 1 :], *own[:n]) if o.messages), ())
+        for n in range(len(own))
+    }
+    return replace(tasks, kind=partial(SwappedMessages, donors))

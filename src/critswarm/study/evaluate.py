@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import stats
@@ -12,20 +13,25 @@ from critswarm.credit.assign import Credited, assign_credit, score_episode
 from critswarm.progress import Progress
 from critswarm.seeds import Key
 from critswarm.swarm.driver import play
-from critswarm.swarm.episode import Episode, Rules
+from critswarm.swarm.episode import Episode
 from critswarm.swarm.gate import Gate
-from critswarm.swarm.model_policy import ModelPolicy
+from critswarm.swarm.interventions import EpisodeKind
+from critswarm.swarm.rules import Rules
 from critswarm.swarm.turns import Policy
-from critswarm.world import World
+from critswarm.task.scoring import Score
+from critswarm.world import Job, World
 
-_MOST_AGENTS = 768
+R = TypeVar("R")
 
 
-def agents_at_once(world: World, policy: Policy) -> int:
-    """A batch that overflows the cache is recomputed for every block. Most contexts stay short."""
-    if not isinstance(policy, ModelPolicy):
-        return _MOST_AGENTS
-    return max(1, min(_MOST_AGENTS, 3 * policy.sampler.capacity // world.config.model.context))
+class Outcome(NamedTuple):
+    success: bool
+    efficiency: float
+    messages: tuple[str, ...]
+
+    @classmethod
+    def of(cls, episode: Episode, score: Score) -> "Outcome":
+        return cls(score.success, score.efficiency, tuple(t.reply.message or "" for t in episode.broadcasts))
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,9 @@ class HeldOut:
     key: Key
     repeats: int = 1
     """How many episodes in a row share a task, as a group does in training."""
+    rules: Rules | None = None
+    """In place of the config's."""
+    kind: EpisodeKind = Episode
 
     @classmethod
     def final(cls, world: World) -> "HeldOut":
@@ -45,49 +54,75 @@ class HeldOut:
         config = world.config
         return cls(world, scenarios(config), config.eval.tasks, (config.eval.seed, "eval"))
 
-    def played(self, policy: Policy, progress: Progress, gate: Gate | None = None) -> Iterator[list[Episode]]:
-        rules = Rules.of(self.world.config.swarm)
-        rules = replace(rules, gate=gate or rules.gate)
-        batch: list[Episode] = []
-        most = agents_at_once(self.world, policy)
-        for number in range(self.count):
-            # Scenarios take turns, so that each gets its share of a small sample.
-            index = number // self.repeats
-            task = self.world.task(
-                [self.scenarios[index % len(self.scenarios)]], "held_out", (*self.key, index)
-            )
-            batch.append(Episode(task, rules, (*self.key, number)))
-            if sum(len(e.turns) for e in batch) >= most or number + 1 == self.count:
-                play(batch, policy)
-                yield batch
-                progress.advance(len(batch))
-                batch = []
+    def played(self, policy: Policy, progress: Progress) -> Iterator[Episode]:
+        return self._each(self._deal().played, policy, progress)
 
     def credited(self, policy: Policy, progress: Progress, counterfactual: bool) -> Iterator[Credited]:
         """The episodes with every causal edge."""
-        world = self.world
-        for batch in self.played(policy, progress):
-            yield from assign_credit(
-                batch, policy, world.matcher, world.config, [True] * len(batch), counterfactual
-            )
+        return self._each(partial(self._deal().credited, counterfactual), policy, progress)
+
+    def outcomes(self, policy: Policy, progress: Progress, gate: Gate | None = None) -> list[Outcome]:
+        return list(self._each(self._deal(gate).outcomes, policy, progress))
 
     def results(self, policy: Policy, progress: Progress, gate: Gate | None = None) -> dict[str, Any]:
-        batches = self.played(policy, progress, gate)
-        return summarise([outcome(episode, self.world) for batch in batches for episode in batch])
+        return summarise(self.outcomes(policy, progress, gate))
+
+    def _deal(self, gate: Gate | None = None) -> "_Deal":
+        rules = self.rules or Rules.of(self.world.config)
+        return _Deal(
+            self.scenarios, self.key, self.repeats, replace(rules, gate=gate or rules.gate), self.kind
+        )
+
+    def _each(self, job: Job[int, R], policy: Policy, progress: Progress) -> Iterator[R]:
+        deal, most = self._deal(), self.world.agents_at_once(policy)
+        batch: list[int] = []
+        for number in range(self.count):
+            batch.append(number)
+            if sum(deal.scenario(n).agents for n in batch) >= most or number + 1 == self.count:
+                yield from self.world.spread(job, policy, batch)
+                progress.advance(len(batch))
+                batch = []
 
 
-Outcome = tuple[bool, float, int]
-"""An episode's success, efficiency and number of broadcasts."""
+@dataclass(frozen=True)
+class _Deal:
+    """All that it takes to play a held-out episode from its number. The public methods are jobs."""
 
+    scenarios: Sequence[Scenario]
+    key: Key
+    repeats: int
+    rules: Rules
+    kind: EpisodeKind
 
-def outcome(episode: Episode, world: World) -> Outcome:
-    score = score_episode(episode, world.matcher, world.config.task)
-    return score.success, score.efficiency, len(episode.broadcasts)
+    def scenario(self, number: int) -> Scenario:
+        """Scenarios take turns, so that each gets its share of a small sample."""
+        return self.scenarios[number // self.repeats % len(self.scenarios)]
+
+    def played(self, world: World, policy: Policy, numbers: Sequence[int]) -> list[Episode]:
+        tasks = [world.task([self.scenario(n)], "held_out", (*self.key, n // self.repeats)) for n in numbers]
+        episodes = [
+            self.kind(task, self.rules, (*self.key, n)) for task, n in zip(tasks, numbers, strict=True)
+        ]
+        play(episodes, policy)
+        return episodes
+
+    def outcomes(self, world: World, policy: Policy, numbers: Sequence[int]) -> list[Outcome]:
+        episodes = self.played(world, policy, numbers)
+        return [Outcome.of(e, score_episode(e, world.matcher, world.config.task)) for e in episodes]
+
+    def credited(
+        self, counterfactual: bool, world: World, policy: Policy, numbers: Sequence[int]
+    ) -> list[Credited]:
+        episodes = self.played(world, policy, numbers)
+        return assign_credit(
+            episodes, policy, world.matcher, world.config, [True] * len(episodes), counterfactual
+        )
 
 
 def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     """Means with 95% intervals: Wilson's for success, and Student's for the others."""
-    successes, efficiencies, broadcasts = np.array(outcomes, np.float64).T
+    rows = [(outcome.success, outcome.efficiency, len(outcome.messages)) for outcome in outcomes]
+    successes, efficiencies, broadcasts = np.array(rows, np.float64).T
     wilson = stats.binomtest(int(successes.sum()), len(outcomes)).proportion_ci(method="wilson")
     return {
         "success": float(successes.mean()),

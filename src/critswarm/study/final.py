@@ -3,12 +3,12 @@
 from typing import Any
 
 from critswarm.backends.protocols import Learner
-from critswarm.config.scenario import scenarios
+from critswarm.config.scenario import scenarios, talks
 from critswarm.progress import Progress
 from critswarm.runs.folder import RunFolder
 from critswarm.runs.traces import write_trace
 from critswarm.study.controls import compare
-from critswarm.study.evaluate import HeldOut, outcome, summarise
+from critswarm.study.evaluate import HeldOut, Outcome
 from critswarm.study.probes import run_probes
 from critswarm.study.records import Record, credited_records
 from critswarm.study.replays import Replays, warm_start_replays, write_replays
@@ -23,11 +23,11 @@ def measure(run: RunFolder, world: World, learner: Learner, progress: Progress) 
     progress.stage("Held-out episodes", settings.tasks)
     outcomes, records, replays = [], list[Record](), Replays("trained", policy)
     for credited in HeldOut.final(world).credited(policy, progress, counterfactual=True):
-        outcomes.append(outcome(credited.episode, world))
+        outcomes.append(Outcome.of(credited.episode, credited.score))
         records += credited_records(credited)
         replays.offer(credited)
     sizes = sorted(set(settings.sizes))
-    others = [n for n in sizes if n not in config.swarm.agents and settings.size_tasks]
+    others = [n for n in sizes if n not in config.swarm.agents and settings.size_tasks and talks(config)]
     progress.stage("Other swarm sizes", settings.size_tasks * len(others))
     for n in others:
         tasks = HeldOut(world, scenarios(config, [n]), settings.size_tasks, (settings.seed, "size", n))
@@ -36,11 +36,13 @@ def measure(run: RunFolder, world: World, learner: Learner, progress: Progress) 
         ]
     write_trace(run.trace("eval"), records)
 
-    if settings.probes:
+    if settings.probes and talks(config):
         _probe(run, world, learner, progress)
-    before = warm_start_replays(world, world.policy(learner.sampler(reference=True)), progress)
-    write_replays(run, [before, replays])
-    return compare(world, learner, progress, summarise(outcomes))
+    kept = [replays]
+    if "untrained" in settings.controls:
+        kept.insert(0, warm_start_replays(world, world.policy(learner.sampler(reference=True)), progress))
+    write_replays(run, kept)
+    return compare(world, learner, progress, outcomes)
 
 
 def _probe(run: RunFolder, world: World, learner: Learner, progress: Progress) -> None:

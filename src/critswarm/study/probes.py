@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from critswarm.config.scenario import Scenario
 from critswarm.credit.edges import Parents, trace_back
 from critswarm.progress import Progress
 from critswarm.seeds import Key, generator, pick
-from critswarm.study.evaluate import agents_at_once
 from critswarm.study.records import Record, broadcast_records
 from critswarm.swarm.driver import play
-from critswarm.swarm.episode import Rules
 from critswarm.swarm.gate import Gate
 from critswarm.swarm.probe import Probe
+from critswarm.swarm.rules import Rules
 from critswarm.swarm.turns import Policy
 from critswarm.task.generate import Task
 from critswarm.world import World
@@ -33,10 +33,10 @@ def run_probes(
 ) -> list[Record]:
     """`eval.probes` probes, each on its own task and graph, or as many as `eval.probe_turns` pay for."""
     settings = world.config.eval
-    rules = Rules(gate or Rules.of(world.config.swarm).gate, settings.probe_steps)
+    rules = Rules(gate or Rules.of(world.config).gate, settings.probe_steps)
     records: list[Record] = []
     done = turns = 0
-    batch_turns = _TURNS_PER_AGENT * agents_at_once(world, policy)
+    batch_turns = _TURNS_PER_AGENT * world.agents_at_once(policy)
     while done < settings.probes and (turns < settings.probe_turns or done < _FEWEST):
         # A batch is always finished, because stopping inside one would drop its largest cascades.
         count = _FIRST_BATCH
@@ -46,16 +46,31 @@ def run_probes(
         count = min(count, settings.probes - done)
         name = "probe-all" if all_fragments else "probe"
         keys = [(settings.seed, name, scenarios[0].agents, number) for number in range(done, done + count)]
-        probes = [Probe(_probe_task(world, scenarios, key, all_fragments), rules, key) for key in keys]
-        play(probes, policy)
-        edges = trace_back(probes, [range(len(probe.broadcasts)) for probe in probes], policy)
-        for probe, parents in zip(probes, edges, strict=True):
-            records += broadcast_records(probe, dict(_descendants(parents, probe.seeds)))
-            turns += sum(map(len, probe.turns))
+        for lines, played in world.spread(partial(_probe, scenarios, rules, all_fragments), policy, keys):
+            records += lines
+            turns += played
         done += count
         progress.advance(count)
     progress.advance(settings.probes - done, skipped=True)
     return records
+
+
+def _probe(
+    scenarios: Sequence[Scenario],
+    rules: Rules,
+    all_fragments: bool,
+    world: World,
+    policy: Policy,
+    keys: Sequence[Key],
+) -> list[tuple[list[Record], int]]:
+    """Each probe's trace, and the turns that it took."""
+    probes = [Probe(_probe_task(world, scenarios, key, all_fragments), rules, key) for key in keys]
+    play(probes, policy)
+    edges = trace_back(probes, [range(len(probe.broadcasts)) for probe in probes], policy)
+    return [
+        (list(broadcast_records(probe, dict(_descendants(parents, probe.seeds)))), sum(map(len, probe.turns)))
+        for probe, parents in zip(probes, edges, strict=True)
+    ]
 
 
 def _probe_task(world: World, scenarios: Sequence[Scenario], key: Key, all_fragments: bool) -> Task:

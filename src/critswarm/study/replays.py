@@ -6,14 +6,15 @@ from typing import Any
 
 from scipy.special import expit
 
-from critswarm.credit.assign import Credited, assign_credit
+from critswarm.credit.assign import Credited, assign_credit, score_episode
 from critswarm.credit.causes import heard, without
 from critswarm.progress import Progress
 from critswarm.runs.folder import RunFolder
-from critswarm.study.evaluate import HeldOut, outcome
+from critswarm.study.evaluate import HeldOut
 from critswarm.swarm.actions import Wait
 from critswarm.swarm.episode import Episode
 from critswarm.swarm.gate import Gate
+from critswarm.swarm.rules import Rules
 from critswarm.swarm.turns import Policy, Turn
 from critswarm.world import World
 
@@ -44,8 +45,8 @@ def warm_start_replays(world: World, policy: Policy, progress: Progress) -> Repl
     tasks = replace(tasks, count=min(tasks.count, _WARM_START_TASKS))
     progress.stage("Replays", tasks.count)
     replays = Replays("untrained", policy)
-    for episode in (episode for batch in tasks.played(policy, progress) for episode in batch):
-        if replays.wants(outcome(episode, world)[0]):
+    for episode in tasks.played(policy, progress):
+        if replays.wants(score_episode(episode, world.matcher, world.config.task).success):
             replays.offer(assign_credit([episode], policy, world.matcher, world.config, [True], True)[0])
     replays.searched = tasks.count
     return replays
@@ -62,7 +63,7 @@ def describe(credited: Credited, policy: Policy) -> dict[str, Any]:
     episode, task = credited.episode, credited.episode.task
     numbers = {turn: number for number, turn in enumerate(episode.broadcasts)}
     turns = sorted((turn for own in episode.turns for turn in own), key=lambda t: (t.view.step, t.view.agent))
-    altered = _gates_without(turns, episode.rules.gate, policy)
+    altered = _gates_without(turns, episode.rules, policy)
     return {
         "name": "/".join(map(str, episode.key)),
         "agents": len(episode.turns),
@@ -112,7 +113,7 @@ def _broadcasts(credited: Credited) -> Iterator[dict[str, Any]]:
         }
 
 
-def _gates_without(turns: Sequence[Turn], gate: Gate, policy: Policy) -> dict[Turn, dict[str, Any]]:
+def _gates_without(turns: Sequence[Turn], rules: Rules, policy: Policy) -> dict[Turn, dict[str, Any]]:
     """Each turn's gate less each message, and less them all. None where the agent would have slept."""
     tests: list[tuple[Turn, int | None, frozenset[int]]] = []
     for turn in (turn for turn in turns if turn.logit is not None):
@@ -123,10 +124,10 @@ def _gates_without(turns: Sequence[Turn], gate: Gate, policy: Policy) -> dict[Tu
         if spoke and len(messages) > 1:
             tests.append((turn, None, frozenset(messages)))
     views = [without(turn.view, removed) for turn, _, removed in tests]
-    logits = iter(policy.gates([view for view in views if view.new]))
+    logits = iter(policy.gates([view for view in views if rules.wakes(view)]))
     found: dict[Turn, dict[str, Any]] = {turn: {"without": {}} for turn in turns}
     for (turn, message, _), view in zip(tests, views, strict=True):
-        result = _gate(gate, next(logits), view.noise) if view.new else None
+        result = _gate(rules.gate, next(logits), view.noise) if rules.wakes(view) else None
         found[turn]["without"]["all" if message is None else str(message)] = result
     return found
 

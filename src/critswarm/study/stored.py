@@ -1,34 +1,36 @@
 """Bring a run's policy back from its folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from critswarm.backends.protocols import Learner
 from critswarm.config.load import Layer, changed, flatten, load_config, read_layers
 from critswarm.config.paths import PLUGINS, found_in
-from critswarm.config.schema import Config
+from critswarm.config.schema import CONTROLS, Config
 from critswarm.errors import UserError
+from critswarm.learners import load_learner, model_fingerprint
 from critswarm.progress import Progress
 from critswarm.runs.checkpoints import stored_schedule
 from critswarm.runs.folder import RunFolder
-from critswarm.runs.identity import FREE, changed_inputs, changed_settings
-from critswarm.world import Inputs, World, load_learner, load_world, model_fingerprint
+from critswarm.runs.identity import FIXED, FREE, changed_inputs, changed_settings
+from critswarm.world import Inputs, World, load_world
 
-_FIXED = ("model.lora_rank", "model.lora_alpha", "model.lora_targets", "loss.critic_rank")
-_TRAINING_ONLY = ("seed", "train.", "loss.", "warm_start.", "log.")
+_TRAINING_ONLY = ("seed", "train.", "loss.", "warm_start.", "safeguards.", "log.")
 _SAME_SWARM = ("eval.", "credit.", "model.trust_remote_code", *FREE)
 """These choose the sample, share out credit or fit a machine. The swarm plays as it did."""
 _HASHES = {"task.corpus": "corpus_sha256", "model.name": "model_sha256"}
 
 
-def load_run(path: Path, overrides: Sequence[Layer], progress: Progress) -> tuple[World, Learner]:
-    """The latest checkpoint, under the run's settings with `overrides` on top."""
-    return open_run(path, overrides, progress)[:2]
+@contextmanager
+def opened_run(
+    path: Path, overrides: Sequence[Layer], progress: Progress
+) -> Iterator[tuple[World, Learner, list[str]]]:
+    """The latest checkpoint, under the run's settings with `overrides` on top.
 
-
-def open_run(path: Path, overrides: Sequence[Layer], progress: Progress) -> tuple[World, Learner, list[str]]:
-    """As `load_run`, and the settings in which this swarm or its tasks differ from the run's own."""
+    The third value is the settings in which this swarm or its tasks differ from the run's own.
+    """
     run = RunFolder.open(path)
     config = _settings(run, overrides)
     checkpoint = _checkpoint(run, progress)
@@ -36,10 +38,11 @@ def open_run(path: Path, overrides: Sequence[Layer], progress: Progress) -> tupl
     for sentence in changed_inputs(run, config, files := inputs.fingerprints()).values():
         progress.note(f"Since the run was trained, {sentence}.")
     world, learner = load_world(config, progress.note, inputs), load_learner(config, progress.note)
-    for sentence in changed_inputs(run, config, model := model_fingerprint(config)).values():
-        raise UserError(f"the adapter of {path} cannot be used: {sentence}")
-    learner.load(checkpoint)
-    return world, learner, _altered(run, config, files | model)
+    with closing(learner):
+        for sentence in changed_inputs(run, config, model := model_fingerprint(config)).values():
+            raise UserError(f"the adapter of {path} cannot be used: {sentence}")
+        learner.load(checkpoint)
+        yield world, learner, _altered(run, config, files | model)
 
 
 def _altered(run: RunFolder, config: Config, fingerprints: Mapping[str, Any]) -> list[str]:
@@ -74,10 +77,10 @@ def _settings(run: RunFolder, overrides: Sequence[Layer]) -> Config:
             f"{run.path} was trained with Python code that its folder cannot ask to have run. "
             f"If you trust that code, add: {' '.join(wanted)}"
         )
-    values |= {"model.trust_remote_code": False} | _located(run, values)
+    values |= {"model.trust_remote_code": False, "eval.controls": CONTROLS} | _located(run, values)
     config = load_config([asked], base=changed(stored, values))
     for key in changed_settings(stored, config):
-        if key in _FIXED:
+        if key in FIXED:
             raise UserError(f"{key} cannot change, because the run's weights depend on it")
         if key.startswith(_TRAINING_ONLY):
             hint = " Use eval.seed for other tasks." if key == "seed" else ""

@@ -5,13 +5,14 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from critswarm.config.scenario import scenarios
+from critswarm.config.scenario import scenarios, talks
+from critswarm.errors import UserError
 from critswarm.progress import Progress
 from critswarm.stats.trace import Trace
 from critswarm.stats.verdict import calibrated_verdict
 from critswarm.study.evaluate import HeldOut
 from critswarm.study.probes import run_probes
-from critswarm.swarm.episode import Rules
+from critswarm.swarm.rules import Rules
 from critswarm.swarm.turns import Policy
 from critswarm.world import World
 
@@ -20,7 +21,9 @@ def sweep(world: World, policy: Policy, biases: Sequence[float], progress: Progr
     """Every bias meets the same tasks, graphs and noise. Bias 0 is where training left the swarm."""
     # In a small swarm a cascade soon meets itself, which lowers m. So m is taken where the verdict takes it.
     config, agents = world.config, max(world.config.eval.sizes)
-    trained, points = Rules.of(config.swarm).gate, []
+    trained, points = Rules.of(config).gate, []
+    if not talks(config):
+        raise UserError("this run's agents never speak, so a bias on the gate would change nothing")
     progress.stage("Sweeping", len(set(biases)) * (config.eval.tasks + config.eval.probes))
     for bias in sorted(set(biases)):
         gate = replace(trained, bias=trained.bias + bias)

@@ -17,7 +17,7 @@ def play(episodes: Sequence[Episode], policy: Policy) -> None:
 
 
 def take_turns(pending: Sequence[tuple[View, Gate]], policy: Policy) -> list[Turn]:
-    views = [policy.fit(view) for view, _ in pending]
+    views = policy.prepare([view for view, _ in pending])
     scored = iter(policy.gates([view for view in views if not view.last_call]))
     logits = [None if view.last_call else next(scored) for view in views]
     speak = [

@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from critswarm.config.schema import SwarmConfig
 from critswarm.seeds import Key, logistic, seed_of, uniform
 from critswarm.swarm.actions import Report
-from critswarm.swarm.gate import Gate
+from critswarm.swarm.rules import Rules
 from critswarm.swarm.topology import random_regular
 from critswarm.swarm.turns import Observation, Turn, View
 from critswarm.task.generate import Graph, Task
@@ -18,22 +16,14 @@ from critswarm.task.shards import Query, Reader, Span
 Ending = Literal["report", "silence", "cap"]
 
 
-@dataclass(frozen=True)
-class Rules:
-    gate: Gate
-    max_steps: int
-
-    @classmethod
-    def of(cls, config: SwarmConfig) -> "Rules":
-        return cls(Gate(config.gate_threshold, config.gate_temperature, config.gate_bias), config.max_steps)
-
-
 class Episode:
     def __init__(self, task: Task, rules: Rules, key: Key, graph: Graph | None = None) -> None:
         scenario = task.scenario
         self.task, self.rules, self.key = task, rules, key
         topology = task.topology or random_regular
         self.graph = graph or topology(scenario.agents, scenario.degree, seed_of(*key, "graph"))
+        self.present = self._survivors()
+        """The agents that no fault has taken."""
         self.reader = Reader(task.shards, scenario.budget)
         self.turns: list[list[Turn]] = [[] for _ in range(scenario.agents)]
         """Each agent's turns, in order."""
@@ -41,6 +31,8 @@ class Episode:
         """The turns that spoke, in order of step and agent. A broadcast's number is its index here."""
         self.live: set[int] = set()
         """The broadcasts whose effects had not played out when the episode ended."""
+        self.delivered = self.dropped = 0
+        """The messages that reached an agent, and those of them that its context had no room for."""
         self.step = 0
         self.ending: Ending | None = None
         self.reporter: Turn | None = None
@@ -58,7 +50,9 @@ class Episode:
         if [turn.view.agent for turn in turns] != [view.agent for view in self.pending]:
             raise ValueError("advance() needs one result for each pending turn")
         first = len(self.broadcasts)
-        for turn in turns:
+        for turn, offered in zip(turns, self.pending, strict=True):
+            self.delivered += sum(seen.broadcast is not None for seen in offered.new)
+            self.dropped += len(offered.new) - len(turn.view.new)
             self.turns[turn.view.agent].append(turn)
             if turn.reply.message is not None:
                 self.broadcasts.append(turn)
@@ -72,15 +66,29 @@ class Episode:
         else:
             self._continue(turns, first)
 
+    def _survivors(self) -> set[int]:
+        """A larger share takes the same agents and more, whatever the graph."""
+        faults, agents = self.rules.faults, range(len(self.graph))
+        if not (faults.agents or faults.best_connected):
+            return set(agents)
+        order = sorted(agents, key=lambda agent: uniform(*self.key, agent, "lost"))
+        lost = set(order[: round(faults.agents * len(order))])
+        if faults.best_connected:
+            lost.add(max(reversed(order), key=lambda agent: len(self.graph[agent])))
+        return set(agents) - lost
+
     def _opening(self) -> list[View]:
-        return [self._view(agent, ()) for agent in range(len(self.turns))]
+        return [self._view(agent, ()) for agent in sorted(self.present)]
 
     def _continue(self, turns: Sequence[Turn], first: int) -> None:
         inboxes = self._deliver(turns, first)
-        played = sum(map(len, self.turns))
+        if self.rules.always_awake:
+            inboxes = {agent: inboxes.get(agent, []) for agent in self.present}
+        out_of_turns = sum(map(len, self.turns)) + len(inboxes) > self.task.scenario.max_turns
+        out_of_budget = self.rules.end_with_budget and self.reader.used >= self.reader.budget
         if not inboxes:
             self._end("silence", (), len(self.broadcasts))
-        elif self.step >= self.rules.max_steps or played + len(inboxes) > self.task.scenario.max_turns:
+        elif self.step >= self.rules.max_steps or out_of_turns or out_of_budget:
             self._end("cap", turns, first)
         else:
             self.pending = [self._view(agent, tuple(inboxes[agent])) for agent in sorted(inboxes)]
@@ -88,7 +96,7 @@ class Episode:
         self._last_call(inboxes)
 
     def _last_call(self, inboxes: dict[int, list[Observation]]) -> None:
-        agents = range(len(self.turns))
+        agents = sorted(self.present) if self.rules.last_call else ()
         self.pending = [self._view(agent, tuple(inboxes.get(agent, ())), last_call=True) for agent in agents]
 
     def _reports(self, turns: Sequence[Turn]) -> list[Turn]:
@@ -104,8 +112,16 @@ class Episode:
                 inboxes[turn.view.agent].append(Observation(text, self.step, query=query))
         for number, turn in enumerate(self.broadcasts[first:], first):
             for neighbour in self.graph[turn.view.agent]:
-                inboxes[neighbour].append(Observation(turn.reply.message or "", self.step, number))
+                if neighbour in self.present and not self._lost(turn, neighbour):
+                    inboxes[neighbour].append(Observation(self._carried(number), self.step, number))
         return inboxes
+
+    def _lost(self, broadcast: Turn, listener: int) -> bool:
+        share = self.rules.faults.messages
+        return share > 0 and uniform(*broadcast.view.key, listener, "lost") < share
+
+    def _carried(self, broadcast: int) -> str:
+        return self.broadcasts[broadcast].reply.message or ""
 
     def _end(self, ending: Ending, cut_off: Sequence[Turn], first_unheard: int) -> None:
         self.ending = ending

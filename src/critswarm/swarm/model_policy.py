@@ -13,13 +13,13 @@ from critswarm.swarm.turns import BlockKind, Reply, View
 _CUES = {"message_thought": "think", "message": "send", "action_thought": "think", "action_text": "do"}
 
 
-def parts(speak: bool, thinking: bool) -> list[str]:
-    """The fields of a reply that are written out, in order."""
-    return [
-        part
-        for part in _CUES
-        if (speak or not part.startswith("message")) and (thinking or not part.endswith("thought"))
-    ]
+def parts(speak: bool | None, transcript: Transcript) -> list[str]:
+    """The fields of a reply that are written out after the gate, or before it if `speak` is None."""
+    if transcript.one_action:
+        named = ["action_thought" if speak is None else "message" if speak else "action_text"]
+    else:
+        named = [] if speak is None else [part for part in _CUES if speak or not part.startswith("message")]
+    return [part for part in named if transcript.thinking or not part.endswith("thought")]
 
 
 def _kind(part: str, action: Action) -> BlockKind:
@@ -36,24 +36,33 @@ class ModelPolicy:
     transcript: Transcript
     temperature: float
 
-    def fit(self, view: View) -> View:
-        return self.transcript.fit(view)
+    def prepare(self, views: Sequence[View]) -> list[View]:
+        views = [self.transcript.fit(view) for view in views]
+        if not parts(None, self.transcript):
+            return views
+        views = [replace(view, thought=None) for view in views]
+        thoughts = self._write(views, [None] * len(views))
+        return [replace(view, thought=thought) for view, thought in zip(views, thoughts, strict=True)]
 
     def gates(self, views: Sequence[View]) -> list[float]:
-        return self.sampler.token_logits([self.transcript.prompt(v) for v in views], self.transcript.speak)
+        prompts = [self.transcript.gate_prompt(view) for view in views]
+        return self.sampler.token_logits(prompts, self.transcript.speak, [view.agent for view in views])
 
     def replies(self, views: Sequence[View], speak: Sequence[bool]) -> list[Reply]:
+        return self._write(views, speak)
+
+    def _write(self, views: Sequence[View], speak: Sequence[bool | None]) -> list[Reply]:
         transcript = self.transcript
         prompts = [transcript.prompt(view) for view in views]
-        drafts = [Draft(transcript, s, view.last_call) for view, s in zip(views, speak, strict=True)]
-        unwritten = [parts(s, transcript.thinking) for s in speak]
-        replies = [Reply(Wait(), "")] * len(views)
+        drafts = [Draft(transcript, view, s) for view, s in zip(views, speak, strict=True)]
+        unwritten = [parts(s, transcript) for s in speak]
+        replies = [view.thought or Reply(Wait(), "") for view in views]
         # Agents are at different blocks in a round, which takes fewer rounds than one for each kind.
         while rows := [(row, todo.pop(0)) for row, todo in enumerate(unwritten) if todo]:
             for row, part in rows:
                 drafts[row].cue(_CUES[part])
             requests = [
-                Prompt((*prompts[row], *drafts[row].tokens), seed_of(*views[row].key, part))
+                Prompt((*prompts[row], *drafts[row].tokens), seed_of(*views[row].key, part), views[row].agent)
                 for row, part in rows
             ]
             samples = self.sampler.generate(
@@ -79,19 +88,24 @@ class Demonstrator:
     script: Scripted
     transcript: Transcript
 
-    def fit(self, view: View) -> View:
-        return self.transcript.fit(view)
+    def prepare(self, views: Sequence[View]) -> list[View]:
+        views = [self.transcript.fit(view) for view in views]
+        if not parts(None, self.transcript):
+            return views
+        thoughts = [Reply(Wait(), "", action_thought=self.script.summary(view)) for view in views]
+        return [replace(v, thought=self._written(v, t, None)) for v, t in zip(views, thoughts, strict=True)]
 
     def gates(self, views: Sequence[View]) -> list[float]:
         return self.script.gates(views)
 
     def replies(self, views: Sequence[View], speak: Sequence[bool]) -> list[Reply]:
-        return list(map(self._written, views, self.script.replies(views, speak)))
+        return list(map(self._written, views, self.script.replies(views, speak), speak))
 
-    def _written(self, view: View, reply: Reply) -> Reply:
-        speak = reply.message is not None
-        draft = Draft(self.transcript, speak, view.last_call)
-        for part in parts(speak, self.transcript.thinking):
+    def _written(self, view: View, reply: Reply, speak: bool | None) -> Reply:
+        if speak and self.transcript.one_action:
+            reply = replace(reply, action=Wait(), action_text="")
+        draft = Draft(self.transcript, view, speak)
+        for part in parts(speak, self.transcript):
             draft.cue(_CUES[part])
             draft.add(_kind(part, reply.action), self.transcript.encode(f" {getattr(reply, part)}\n"))
         return replace(reply, tokens=tuple(draft.tokens), blocks=tuple(draft.blocks))

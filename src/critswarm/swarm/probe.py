@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from critswarm.seeds import Key
-from critswarm.swarm.episode import Episode, Rules
+from critswarm.swarm.episode import Episode
+from critswarm.swarm.rules import Rules
 from critswarm.swarm.turns import Observation, Turn, View
 from critswarm.task.generate import Task
 from critswarm.task.shards import Span

@@ -70,8 +70,14 @@ class Scripted:
     credulous: bool = False
     """Take the first account that carries the key, verified or not."""
 
-    def fit(self, view: View) -> View:
-        return view
+    def prepare(self, views: Sequence[View]) -> list[View]:
+        return list(views)
+
+    def summary(self, view: View) -> str:
+        """A thought to go before the gate: the values known, if this turn has added to them."""
+        known, _, kinds = self._read(view)
+        news = {"found", "heard"} & set(kinds)
+        return write_values(known.values, view.question.slots) if news else "nothing new"
 
     def gates(self, views: Sequence[View]) -> list[float]:
         return [_logit(self._rate(self._read(view)[2])) for view in views]
@@ -110,7 +116,7 @@ class Scripted:
             return f"report {write_values(known.values, question.slots)}"
         if view.last_call:
             return "wait"
-        starting = not view.past and not view.new
+        starting = view.past[-1].reply.deferred if view.past else not view.new
         if question.reads == "span":
             if starting or any(seen.broadcast is None for seen in view.new):
                 windows = question.shard_tokens // question.window
@@ -126,6 +132,12 @@ def _logit(p: float) -> float:
 
 
 FLOOD = Scripted(find_rate=1, relay_rate=1, idle_rate=0)
+FINDERS_ONLY = Scripted(find_rate=1, relay_rate=0, idle_rate=0)
+
+
+def gossip(level: float) -> Scripted:
+    """From silence at 0, through finders only at 1, to flooding at 2. A coin decides who relays news."""
+    return Scripted(find_rate=min(level, 1), relay_rate=max(level - 1, 0), idle_rate=0)
 
 
 def teacher(relay_rate: float) -> Scripted:

@@ -21,16 +21,21 @@ class Transcript:
         self.speak, self.quiet = tokenizer.encode("say")[-1], tokenizer.encode("pass")[-1]
         self.block_tokens = config.swarm.block_tokens
         self._style, self._context = config.model.instructions, config.model.context
-        self._reply_tokens = 1 + (4 if self.thinking else 2) * (self.block_tokens + _CUE_TOKENS)
+        self.one_action = config.swarm.one_action
+        blocks = (1 if self.one_action else 2) * (2 if self.thinking else 1)
+        self._reply_tokens = 1 + blocks * (self.block_tokens + _CUE_TOKENS)
 
     def prompt(self, view: View) -> Tokens:
-        """Everything up to the gate."""
+        """Everything up to the reply."""
         tokens = list(self._opening(view.question))
         for exchange in view.past:
             tokens += self._observed(exchange.seen)
             tokens += exchange.reply.tokens
             tokens += self.tokenizer.frame.to_user
         return (*tokens, *self._observed(view.new, view.last_call))
+
+    def gate_prompt(self, view: View) -> Tokens:
+        return self.prompt(view) + (view.thought.tokens if view.thought else ())
 
     def fit(self, view: View) -> View:
         """Keep the instructions and the question, and slide over the rest."""
@@ -71,18 +76,20 @@ class Transcript:
 
 
 class Draft:
-    """A reply in the making: the gate, then each block after a cue that the policy does not choose."""
+    """A reply in the making: the gate, and each block after a cue that the policy does not choose."""
 
-    def __init__(self, transcript: Transcript, speak: bool, last_call: bool) -> None:
+    def __init__(self, transcript: Transcript, view: View, speak: bool | None) -> None:
+        """`speak` is None for a thought that comes before the gate."""
         self._transcript = transcript
-        self.tokens: list[int] = []
-        self.blocks: list[Block] = []
-        if not last_call:
+        self.tokens = list(view.thought.tokens if view.thought else ())
+        self.blocks = list(view.thought.blocks if view.thought else ())
+        if speak is not None and not view.last_call:
+            self.blocks.append(Block(BlockKind.GATE, len(self.tokens), len(self.tokens) + 1))
             self.tokens.append(transcript.speak if speak else transcript.quiet)
-            self.blocks.append(Block(BlockKind.GATE, 0, 1))
 
     def cue(self, word: str) -> None:
-        self.tokens += self._transcript.encode(f" {word}:" if len(self.tokens) == 1 else f"{word}:")
+        after_gate = self.blocks and self.blocks[-1].kind is BlockKind.GATE
+        self.tokens += self._transcript.encode(f" {word}:" if after_gate else f"{word}:")
 
     def add(self, kind: BlockKind, tokens: Tokens, logprobs: tuple[float, ...] = ()) -> None:
         self.blocks.append(Block(kind, len(self.tokens), len(self.tokens) + len(tokens), logprobs))

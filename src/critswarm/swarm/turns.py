@@ -50,6 +50,11 @@ class Reply:
     tokens: Tokens = ()
     blocks: tuple[Block, ...] = ()
 
+    @property
+    def deferred(self) -> bool:
+        """Whether the message took the place of an action."""
+        return self.message is not None and not self.action_text
+
 
 @dataclass(frozen=True, slots=True)
 class Exchange:
@@ -69,6 +74,8 @@ class View:
     key: Key
     noise: float
     last_call: bool = False
+    thought: Reply | None = None
+    """The start of the reply, where the agent thinks before its gate."""
 
     def observations(self) -> Iterator[Observation]:
         for exchange in self.past:
@@ -90,8 +97,8 @@ class Turn:
 
 
 class Policy(Protocol):
-    def fit(self, view: View) -> View:
-        """The part of the view that fits the policy's context."""
+    def prepare(self, views: Sequence[View]) -> list[View]:
+        """The views as the gate has them: cut to the policy's context, with any thought that comes first."""
 
     def gates(self, views: Sequence[View]) -> list[float]:
         """The logit ℓ of speaking."""

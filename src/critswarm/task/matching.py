@@ -3,14 +3,19 @@
 import math
 import re
 import unicodedata
+import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from critswarm.task.lexicon import MONTHS
 
+_HASHED_WIDTH = 256
 _STOP_WORDS = frozenset(
     {"a", "an", "the", "of", "was", "is", "had", "has", "been", "he", "she", "they", "someone", "on"}
 )
@@ -38,6 +43,16 @@ def content_words(text: str) -> list[str]:
 def ngram_similarity(pairs: Sequence[tuple[str, str]]) -> list[float]:
     """Cosine of the counts of character 2- to 4-grams within content words. It needs no model."""
     return [sum(value * _ngrams(b).get(gram, 0) for gram, value in _ngrams(a).items()) for a, b in pairs]
+
+
+def ngram_vectors(texts: Sequence[str]) -> list[NDArray[np.float32]]:
+    """The same n-grams, hashed with signs into a fixed width, which keeps cosines on average."""
+    vectors = np.zeros((len(texts), _HASHED_WIDTH), np.float32)
+    for vector, text in zip(vectors, texts, strict=True):
+        for gram, value in _ngrams(text).items():
+            place, negative = divmod(zlib.crc32(gram.encode(errors="replace")), 2)
+            vector[place % _HASHED_WIDTH] += -value if negative else value
+    return list(vectors)
 
 
 @lru_cache(maxsize=4096)

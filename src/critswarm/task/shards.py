@@ -73,6 +73,13 @@ class Reader:
         # A window's edge can split a character's bytes.
         return self._corpus.tokenizer.decode(tokens).strip("\ufffd").strip()
 
+    def swap(self, a: int, b: int) -> None:
+        """Two agents trade their shards, with the record of what has been read in them."""
+        shards = list(self.shards)
+        shards[a], shards[b] = shards[b], shards[a]
+        self.shards = shards
+        self._read[a], self._read[b] = self._read.get(b, {}), self._read.get(a, {})
+
     def _best_unread(self, agent: int, query: str) -> Tokens:
         shard, read = self.shards[agent], self._read.setdefault(agent, {})
         weights, prose_scores = _scored(self._corpus, query)

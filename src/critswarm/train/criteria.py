@@ -1,15 +1,16 @@
 """Each phase's criterion, checked on held-out tasks that the final evaluation never uses."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from critswarm.config.scenario import phase_scenarios
 from critswarm.progress import Progress
 from critswarm.stats.criteria import Criterion, productive_collapse, productive_slope
 from critswarm.stats.trace import Trace
-from critswarm.study.evaluate import HeldOut, outcome, summarise
+from critswarm.study.evaluate import HeldOut, Outcome, summarise
 from critswarm.study.records import credited_records
 from critswarm.swarm.gate import SHUT
+from critswarm.swarm.rules import Rules
 from critswarm.swarm.turns import Policy
 from critswarm.world import World
 
@@ -24,7 +25,7 @@ def check_phase(world: World, policy: Policy, phase: int, step: int) -> dict[str
         world, phase_scenarios(config, phase), config.train.check_tasks, (config.seed, "check", step)
     )
     if phase == 0:
-        results = tasks.results(policy, quiet, SHUT)
+        results = replace(tasks, rules=Rules.of(config).alone()).results(policy, quiet)
         sentence = f"One agent succeeds on {results['success']:.0%} of tasks (needs {_SOLO_SUCCESS:.0%})."
         criterion = Criterion(results["success"] >= _SOLO_SUCCESS, results["success"], sentence)
     elif phase == 1:
@@ -35,7 +36,7 @@ def check_phase(world: World, policy: Policy, phase: int, step: int) -> dict[str
     else:
         outcomes, records = [], []
         for credited in tasks.credited(policy, quiet, config.credit.leaves == "counterfactual"):
-            outcomes.append(outcome(credited.episode, world))
+            outcomes.append(Outcome.of(credited.episode, credited.score))
             records += list(credited_records(credited))
         results, trace = summarise(outcomes), Trace.from_records(records)
         criterion = productive_slope(trace, seed=config.seed) if phase == 2 else productive_collapse(trace)

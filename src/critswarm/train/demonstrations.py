@@ -6,9 +6,10 @@ from dataclasses import replace
 from critswarm.backends.protocols import GateTarget, TextTarget, Trajectory
 from critswarm.seeds import Key, generator, pick
 from critswarm.swarm.driver import play
-from critswarm.swarm.episode import Episode, Rules
+from critswarm.swarm.episode import Episode
 from critswarm.swarm.gate import SHUT, Gate
 from critswarm.swarm.model_policy import Demonstrator
+from critswarm.swarm.rules import Rules
 from critswarm.swarm.scripted import teacher
 from critswarm.swarm.transcript import Transcript
 from critswarm.swarm.turns import BlockKind, Turn, View
@@ -39,12 +40,14 @@ class _Rehearsal(Episode):
             self.pending = sorted(self.pending + woken, key=lambda view: view.agent)
 
 
-def demonstrate(task: Task, transcript: Transcript, relay_rate: float, key: Key) -> list[Trajectory]:
+def demonstrate(
+    task: Task, transcript: Transcript, relay_rate: float, key: Key, always_awake: bool = False
+) -> list[Trajectory]:
     """A few agents of one scripted episode, the reporter among them."""
     rng = generator(*key, "demonstration")
     agents = task.scenario.agents
     gate = Gate(bias=pick(rng, _BIASES)) if agents > 1 else SHUT
-    episode = _Rehearsal(task, Rules(gate, max_steps=16), key)
+    episode = _Rehearsal(task, Rules(gate, 16, always_awake), key)
     play([episode], Demonstrator(teacher(relay_rate), transcript))
     # Most agents find nothing. Those with a record have the most to teach.
     interest = rng.exponential(size=agents)
@@ -62,7 +65,9 @@ def demonstrate(task: Task, transcript: Transcript, relay_rate: float, key: Key)
                     trajectories[index].texts.append(TextTarget(at + block.start, at + block.end, length))
                 elif turn.logit is not None:
                     opened = turn.reply.message is not None
-                    trajectories[index].gates.append(GateTarget(at, turn.logit, opened, GATE_WEIGHT))
+                    trajectories[index].gates.append(
+                        GateTarget(at + block.start, turn.logit, opened, GATE_WEIGHT)
+                    )
     return trajectories
 
 

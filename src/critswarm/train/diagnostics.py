@@ -62,6 +62,12 @@ def _information(group: Sequence[Credited], world: World, learner: Learner) -> l
     if not pairs:
         return []
     batch = Batch(
-        layout.trajectories, world.transcript.speak, 0.0, 0.0, broadcasts=layout.broadcasts, edges=pairs
+        layout.trajectories,
+        world.transcript.speak,
+        0.0,
+        0.0,
+        broadcasts=layout.broadcasts,
+        edges=pairs,
+        messages=layout.messages,
     )
     return list(zip(distances, learner.information(batch), strict=True))

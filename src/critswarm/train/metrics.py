@@ -1,6 +1,6 @@
 """What a step's episodes looked like. A quantity with nothing to measure it on is None, never 0."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,19 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from critswarm.config.schema import CreditConfig
+from critswarm.credit.advantages import agent_weights
 from critswarm.credit.assign import Credited
+from critswarm.credit.attribution import depths
 from critswarm.swarm.actions import Wait, parse_values
 from critswarm.swarm.episode import Episode
 from critswarm.swarm.turns import Turn
 from critswarm.task.matching import words
 
 
-def episode_metrics(credited: Sequence[Credited]) -> dict[str, Any]:
+def episode_metrics(credited: Sequence[Credited], config: CreditConfig) -> dict[str, Any]:
     episodes, scores = [c.episode for c in credited], [c.score for c in credited]
     turns = [turn for episode in episodes for own in episode.turns for turn in own]
     cascades = [cascade for c in credited if c.whole for cascade in c.cascades]
     kinds = {"all": cascades, "productive": [cascade for cascade in cascades if cascade.productive]}
     owed = [c.by_agent for c in credited if c.by_agent.any()]
+    delivered = sum(episode.delivered for episode in episodes)
     slots = dict.fromkeys(slot for score in scores for slot in score.matched)
     return {
         "agents": _mean(len(episode.turns) for episode in episodes),
@@ -39,9 +43,21 @@ def episode_metrics(credited: Sequence[Credited]) -> dict[str, Any]:
         "attribution_gini": _mean(gini(values) for values in owed),
         # Most agents are owed nothing, so the median is over those that are owed something.
         "attribution_max_over_median": _mean(values.max() / np.median(values[values > 0]) for values in owed),
+        "attribution_by_depth": _by_depth(credited),
+        "weight_spread": _mean(agent_weights(c.by_agent, config).std() for c in credited),
+        "dropped_messages": sum(e.dropped for e in episodes) / delivered if delivered else None,
         "parse_failures": _mean(turn.reply.action == Wait(parsed=False) for turn in turns),
         "corrupt_messages": _mean(is_corrupt(turn, e) for e in episodes for turn in e.broadcasts),
     }
+
+
+def _by_depth(credited: Sequence[Credited]) -> dict[str, float | None]:
+    """The mean A(B) at each distance from the nearest leaf."""
+    held = defaultdict(list)
+    for c in credited:
+        for broadcast, depth in depths(c.parents, c.leaves).items():
+            held[depth].append(c.attribution[broadcast])
+    return {str(depth): _mean(held[depth]) for depth in sorted(held)}
 
 
 def gini(values: NDArray[np.float64]) -> float:

@@ -67,9 +67,8 @@ def rewind(run: RunFolder, start: Start, machine: Mapping[str, Any], note: Calla
         before = info.get(part, {})
         changes += [f"{k} was {before[k]} and is {v}" for k, v in facts.items() if before.get(k, v) != v]
     records = [f"Resumed at step {schedule.step}, where {'; '.join(changes)}."] if changes else []
-    logged = schedule.step - bool(schedule.unlogged)
-    run.rewind(logged)
-    if missing := logged - sum(1 for _ in run.lines("metrics.jsonl")):
+    run.rewind(schedule.logged)
+    if missing := schedule.logged - sum(1 for _ in run.lines("metrics.jsonl")):
         records.append(f"metrics.jsonl was damaged, and lacks {missing} of its steps.")
     for text in records:
         note(text)
@@ -80,7 +79,6 @@ def rewind(run: RunFolder, start: Start, machine: Mapping[str, Any], note: Calla
     run.set_config(start.config)
     for checkpoint in start.damaged:
         run.store.set_aside(checkpoint)
-    run.store.prune(start.config.train.keep_checkpoints)
     if start.checkpoint:
         where = f"warm-start step {schedule.warm_step}" if schedule.warm_step else f"step {schedule.step}"
         note(f"Resuming from {where}.")

@@ -11,6 +11,7 @@ from critswarm.config.load import flatten
 from critswarm.config.paths import found_in
 from critswarm.config.schema import Config
 from critswarm.errors import UserError
+from critswarm.learners import load_learner, model_fingerprint
 from critswarm.progress import Progress
 from critswarm.report.build import write_report
 from critswarm.runs.analysis import analyze_run
@@ -20,32 +21,59 @@ from critswarm.runs.identity import check_inputs, check_settings
 from critswarm.runs.loggers import Loggers
 from critswarm.runs.provenance import provenance
 from critswarm.study.final import measure
+from critswarm.train.fork import Origin
 from critswarm.train.interrupts import Interrupts
 from critswarm.train.resume import Start, find_start, rewind
 from critswarm.train.schedule import Schedule
 from critswarm.train.trainer import Trainer
-from critswarm.world import Inputs, World, load_learner, load_world, model_fingerprint
+from critswarm.world import Inputs, World, load_world
 
 
-def train(config: Config, out: Path, progress: Progress) -> dict[str, Any]:
-    """Train into `out`, or resume the run that is there, and return its summary."""
-    run = RunFolder(out)
+def train(config: Config, out: Path, progress: Progress, origin: Path | None = None) -> dict[str, Any]:
+    """Train into `out`, or resume the run that is there, and return its summary.
+
+    A new run starts from `origin`, a checkpoint or a run folder, if one is given.
+    """
+    with _trained(config, run := RunFolder(out), progress, origin) as trainer:
+        if trainer:
+            _finish(run, trainer.world, trainer.learner, trainer.schedule, progress)
+        return _reported(run, progress)
+
+
+def train_only(config: Config, out: Path, progress: Progress, origin: Path | None = None) -> None:
+    """As `train`, less the final measurements. It is for a run that others will start from."""
+    with _trained(config, RunFolder(out), progress, origin):
+        pass
+
+
+@contextmanager
+def _trained(
+    config: Config, run: RunFolder, progress: Progress, origin: Path | None
+) -> Iterator[Trainer | None]:
+    """None if the run had ended already. The folder stays locked within."""
     with ExitStack() as stack:
         # A new folder is made only once everything has loaded, so that a mistake leaves nothing behind.
         if resuming := run.holds_run():
             stack.enter_context(run.locked())
             check_settings(run, config)
-        loggers = Loggers(config, out, progress.note)
+        source = Origin.open(origin, config) if origin and not (resuming and run.checkpoints()) else None
+        loggers = Loggers(config, run.path, progress.note)
         inputs = Inputs.read(config)
         if resuming:
             check_inputs(run, config, inputs.fingerprints())
-        if (start := find_start(run, config, progress.note) if resuming else Start.fresh(config)) is None:
+        start = find_start(run, config, progress.note) if resuming and not source else Start.fresh(config)
+        if start is None:
             check_inputs(run, config, model_fingerprint(config))
-            progress.note(f"The run in {out} has ended already. To train again, choose another --out.")
-            return _reported(run, progress)
+            progress.note(f"The run in {run.path} has ended already. To train again, choose another --out.")
+            yield None
+            return
 
         world, learner, facts = _load(start.config, inputs, progress)
-        machine = {**provenance(), "backend": learner.describe()}
+        stack.callback(learner.close)
+        machine, schedule = {**provenance(), "backend": learner.describe()}, start.schedule
+        if source:
+            source.check_model(facts.get("model_sha256"))
+            learner.load(source.checkpoint)
         if resuming:
             check_inputs(run, config, facts)
             if start.checkpoint:
@@ -54,15 +82,16 @@ def train(config: Config, out: Path, progress: Progress) -> dict[str, Any]:
         else:
             stack.enter_context(run.locked())
             if run.holds_run():
-                raise UserError(f"another process has started a run in {out}")
+                raise UserError(f"another process has started a run in {run.path}")
             run.create(config, machine | facts)
+        if source:
+            schedule = source.copy_into(run, config, learner)
 
-        with Interrupts(progress.note) as interrupts, _saying_what_is_kept(run, progress), writing(out):
+        with Interrupts(progress.note) as interrupts, _saying_what_is_kept(run, progress), writing(run.path):
             with loggers:
-                trainer = Trainer(run, world, learner, start.schedule, interrupts, progress, loggers.log)
+                trainer = Trainer(run, world, learner, schedule, interrupts, progress, loggers.log)
                 trainer.train()
-            _finish(run, world, learner, trainer.schedule, progress)
-        return _reported(run, progress)
+            yield trainer
 
 
 def _load(config: Config, inputs: Inputs, progress: Progress) -> tuple[World, Learner, dict[str, Any]]:
@@ -93,7 +122,12 @@ def _finish(run: RunFolder, world: World, learner: Learner, schedule: Schedule, 
     progress.stage("Analysing", 1)
     analysis = analyze_run(run, policies, bootstrap=settings.bootstrap, seed=settings.seed)
     summary = {"steps": schedule.step, "phases": schedule.ended, "policies": policies, "analysis": analysis}
-    run.write("summary.json", summary)
+    warnings = [
+        {"step": line["step"], "name": name, "sentence": sentence}
+        for line in run.lines("metrics.jsonl")
+        for name, sentence in line.get("warnings", {}).items()
+    ]
+    run.write("summary.json", {**summary, "safeguards": warnings})
     (run.path / "report.html").unlink(missing_ok=True)  # One that was made in mid-run is out of date.
     run.set_status("stopped" if schedule.stopped else "finished")
 

@@ -22,6 +22,8 @@ class Schedule:
     """The steps of the warm start that are done, or None once it is over."""
     unlogged: dict[str, Any] | None = None
     """The metrics of a step that has been learned from, but not yet checked and logged."""
+    good: str | None = None
+    """The newest checkpoint at which success had not fallen. It is spared when others are removed."""
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
@@ -37,6 +39,10 @@ class Schedule:
     @property
     def finished(self) -> bool:
         return self.warm_step is None and (self.stopped or self.phase == PHASES)
+
+    @property
+    def logged(self) -> int:
+        return self.step - bool(self.unlogged)
 
     @property
     def checkpoint_name(self) -> str:

@@ -1,58 +1,68 @@
 """One training step: play, credit, learn."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from critswarm.backends.protocols import Learner
-from critswarm.config.scenario import phase_scenarios
-from critswarm.credit.assign import assign_credit
+from critswarm.config.scenario import phase_scenarios, trained_as
+from critswarm.config.schema import Config
+from critswarm.credit.assign import Credited, assign_credit
 from critswarm.swarm.driver import play
-from critswarm.swarm.episode import Episode, Rules
-from critswarm.swarm.gate import SHUT
+from critswarm.swarm.episode import Episode
+from critswarm.swarm.rules import Rules
+from critswarm.swarm.turns import Policy
+from critswarm.train.audit import audit
 from critswarm.train.batch import build_batch
 from critswarm.train.metrics import episode_metrics
 from critswarm.world import World
 
 
 def train_step(world: World, learner: Learner, phase: int, step: int) -> dict[str, Any]:
+    config, size, acting = world.config, world.config.train.group_size, trained_as(world.config, phase)
+    started, policy = time.perf_counter(), world.policy(learner.sampler())
+
+    played = world.spread(partial(_play_and_credit, acting, step), policy, range(config.train.groups * size))
+    credited, crediting = [episode for episode, _ in played], max(seconds for _, seconds in played)
+    seconds = {"rollout": time.perf_counter() - started - crediting, "credit": crediting}
+
+    groups = [credited[start : start + size] for start in range(0, len(credited), size)]
+    batch = build_batch(groups, world.transcript, config, total_loss=acting >= 2)
+    metrics = episode_metrics(credited, config.credit)
+    if phase and (every := config.safeguards.audit_every) and step % every == 0:
+        metrics["audit"] = audit(world, policy, learner, credited, batch)
+
+    started = time.perf_counter()
+    losses = learner.step(batch, decay=min(1.0, (config.train.decay_after or step) / step))
+    seconds["learn"] = time.perf_counter() - started
+    rounded = {stage: round(spent, 4) for stage, spent in seconds.items()}
+    return {"step": step, "phase": phase, **metrics, **losses, "seconds": rounded}
+
+
+def _play_and_credit(
+    phase: int, step: int, world: World, policy: Policy, numbers: Sequence[int]
+) -> list[tuple[Credited, float]]:
+    """Those of the step's episodes, each with the time that crediting them all took."""
     config, size = world.config, world.config.train.group_size
-    rules = Rules.of(config.swarm) if phase else replace(Rules.of(config.swarm), gate=SHUT)
-    seconds: dict[str, float] = {}
+    rules = Rules.of(config) if phase else Rules.of(config).alone()
+    tasks = {
+        group: world.task(phase_scenarios(config, phase), "train", (config.seed, step, group))
+        for group in {number // size for number in numbers}
+    }
+    episodes = [Episode(tasks[n // size], rules, (config.seed, step, *divmod(n, size))) for n in numbers]
+    play(episodes, policy)
 
-    with _timed(seconds, "rollout"):
-        policy = world.policy(learner.sampler())
-        keys = [(config.seed, step, group) for group in range(config.train.groups)]
-        tasks = [world.task(phase_scenarios(config, phase), "train", key) for key in keys]
-        episodes = [
-            Episode(task, rules, (*key, g))
-            for task, key in zip(tasks, keys, strict=True)
-            for g in range(size)
-        ]
-        play(episodes, policy)
-
-    with _timed(seconds, "credit"):
-        whole = _evenly(config.credit.all_edges_share, step * len(episodes), len(episodes))
-        counterfactual = config.credit.leaves == "counterfactual"
-        credited = assign_credit(episodes, policy, world.matcher, config, whole, counterfactual)
-
-    with _timed(seconds, "learn"):
-        groups = [credited[start : start + size] for start in range(0, len(credited), size)]
-        batch = build_batch(groups, world.transcript, config, total_loss=phase >= 2)
-        losses = learner.step(batch, decay=min(1.0, (config.train.decay_after or step) / step))
-
-    return {"step": step, "phase": phase, **episode_metrics(credited), **losses, "seconds": seconds}
+    started, share = time.perf_counter(), _whole_share(config, phase)
+    # That share of the run's episodes, at even intervals, whatever happened in them.
+    counts = [step * config.train.groups * size + number for number in numbers]
+    whole = [int((count + 1) * share) > int(count * share) for count in counts]
+    counterfactual = config.credit.leaves == "counterfactual"
+    credited = assign_credit(episodes, policy, world.matcher, config, whole, counterfactual, training=True)
+    return [(episode, time.perf_counter() - started) for episode in credited]
 
 
-def _evenly(share: float, first: int, count: int) -> list[bool]:
-    """Pick that share of the run's episodes at even intervals, whatever happened in them."""
-    return [int((number + 1) * share) > int(number * share) for number in range(first, first + count)]
-
-
-@contextmanager
-def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    seconds[stage] = round(time.perf_counter() - start, 4)
+def _whole_share(config: Config, phase: int) -> float:
+    """The share of episodes in which every edge is tested. Some settings need more than the leaves' kin."""
+    needed = config.credit.attribution == "flat" or (phase >= 2 and config.loss.mi_cascades != "productive")
+    return 1.0 if needed else config.credit.all_edges_share

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
 from critswarm.backends.protocols import Learner
-from critswarm.config.scenario import phase_scenarios
-from critswarm.errors import UserError
+from critswarm.config.scenario import phase_scenarios, trained_as
+from critswarm.errors import Paused, UserError
 from critswarm.progress import Progress
 from critswarm.runs.folder import RunFolder
 from critswarm.runs.traces import write_trace
@@ -17,6 +17,7 @@ from critswarm.train.criteria import check_phase
 from critswarm.train.demonstrations import describe_losses
 from critswarm.train.diagnostics import diagnose
 from critswarm.train.interrupts import Interrupts
+from critswarm.train.safeguards import COLLAPSES, Watch
 from critswarm.train.schedule import PHASES, Schedule
 from critswarm.train.step import train_step
 from critswarm.train.warm_start import warm_start
@@ -34,8 +35,11 @@ class Trainer:
     interrupts: Interrupts
     progress: Progress
     log: Callable[[Mapping[str, Any]], None]
+    _watch: Watch = field(init=False)
 
     def train(self) -> None:
+        self._watch = Watch(self.world.config, self.run.lines("metrics.jsonl"))
+        self._prune()
         try:
             self._warm_start()
             self._phases()
@@ -43,6 +47,9 @@ class Trainer:
             if not self.interrupts.midway:
                 with self.interrupts.deferred(stopping=True):
                     self._save()
+            raise
+        except Paused:
+            self._save(checked=False)
             raise
 
     def _warm_start(self) -> None:
@@ -66,7 +73,10 @@ class Trainer:
     def _phases(self) -> None:
         config, settings = self.world.config, self.world.config.train
         # A step's cost grows with the swarm, and one agent alone still takes many turns.
-        costs = [fmean(8 + s.agents for s in phase_scenarios(config, phase)) for phase in range(PHASES)]
+        costs = [
+            fmean(8 + s.agents for s in phase_scenarios(config, trained_as(config, phase)))
+            for phase in range(PHASES)
+        ]
         planned = [steps * cost for steps, cost in zip(settings.phase_steps, costs, strict=True)]
         if not self.schedule.finished:
             phase, done = self.schedule.phase, self.schedule.phase_step - bool(self.schedule.unlogged)
@@ -103,22 +113,52 @@ class Trainer:
             if ended:
                 write_trace(self.run.trace(f"phase-{phase}"), records)
         with self.interrupts.deferred():
+            if usage := self.learner.usage():
+                metrics["remote"] = dict(usage)
+            if warnings := self._warnings(metrics):
+                metrics["warnings"] = warnings
             self.run.append("metrics.jsonl", metrics)
             if diagnostics:
                 self.run.append("diagnostics.jsonl", diagnostics)
             self.log(metrics)
             self.schedule = schedule
-            if ended or step % settings.checkpoint_every == 0:
+            if self._due():
                 self._save()
 
-    def _save(self) -> None:
-        name, store = self.schedule.checkpoint_name, self.run.store
-        if (store.path / name).exists():
+    def _warnings(self, metrics: Mapping[str, Any]) -> dict[str, str]:
+        warnings = self._watch.take(metrics)
+        for name in warnings:
+            if name in COLLAPSES and self.schedule.good:
+                # The run's own path stays out of its files, which may be moved or shared.
+                warnings[name] += (
+                    f" The last good checkpoint, for --from, is checkpoints/{self.schedule.good}."
+                )
+            self.progress.note(f"Warning at step {metrics['step']}. {name}: {warnings[name]}")
+        return warnings
+
+    def _save(self, checked: bool = True) -> None:
+        schedule, store = self.schedule, self.run.store
+        if (store.path / schedule.checkpoint_name).exists():
             return
-        # A finite gradient can still lead to weights that overflow. Those must not displace good ones.
-        speak = self.world.transcript.speak
-        FiniteSampler(self.learner.sampler()).token_logits([(speak, speak)], speak)
-        store.save(name, self.schedule.as_dict(), self.learner.save, self.world.config.train.keep_checkpoints)
+        if checked:
+            # A finite gradient can still lead to weights that overflow. Those must not displace good ones.
+            speak = self.world.transcript.speak
+            FiniteSampler(self.learner.sampler()).token_logits([(speak, speak)], speak)
+        # A checkpoint made for a signal does not count, or where a run was stopped would change its warnings.
+        if self._due() and self._watch.healthy:
+            schedule.good = schedule.checkpoint_name
+        store.save(schedule.checkpoint_name, schedule.as_dict(), self.learner.save)
+        self._prune()
+
+    def _due(self) -> bool:
+        schedule = self.schedule
+        regular = schedule.step % self.world.config.train.checkpoint_every == 0 or schedule.phase_step == 0
+        return regular and schedule.warm_step is None and not schedule.unlogged
+
+    def _prune(self) -> None:
+        self.run.store.prune(
+            self.world.config.train.keep_checkpoints, self.schedule.good, self.learner.discard
+        )
 
 
 def _check_finite(metrics: Mapping[str, Any]) -> None:

@@ -25,7 +25,9 @@ def warm_start(world: World, learner: Learner, done: int = 0) -> Iterator[Mappin
         while len(examples) < settings.sequences:
             key = (config.seed, "warm start", number := next(episodes))
             task = world.task(swarms if number % _SOLO_EVERY else solos, "train", key)
-            examples += demonstrate(task, world.transcript, settings.relay_rate, key)
+            examples += demonstrate(
+                task, world.transcript, settings.relay_rate, key, config.swarm.wake == "always"
+            )
         if step < done:
             continue
         rate = settings.learning_rate * min((step + 1) / 10, 1, 2 * (1 - step / settings.steps))
@@ -41,5 +43,5 @@ def _smaller(scenario: Scenario, config: Config) -> Scenario:
         agents=agents,
         corpus_tokens=scenario.corpus_tokens * agents // scenario.agents,
         budget=max(config.task.window, scenario.budget * agents // scenario.agents),
-        max_turns=agents * config.swarm.turns_per_agent,
+        max_turns=scenario.max_turns * agents // scenario.agents,
     )

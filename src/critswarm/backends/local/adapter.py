@@ -67,6 +67,9 @@ class Adapter:
             weight = (frozen.float() + layer.get_delta_weight("default")).to(frozen.dtype)
             self.merged.get_submodule(name).weight = torch.nn.Parameter(weight, requires_grad=False)
 
+    def end_warm_start(self) -> None:
+        pass
+
     def export(self, folder: Path) -> None:
         self._peft.save_pretrained(str(folder), save_embedding_layers=False)
         (folder / "README.md").unlink(missing_ok=True)  # PEFT's model card is an empty form.

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from critswarm.backends.local.adapter import Adapter
+from critswarm.backends.local.agent_adapters import AgentAdapters
 from critswarm.backends.local.critic import Critic
 from critswarm.backends.local.network import Network
 from critswarm.backends.local.objectives import PolicyObjective, broadcast_states, imitation_backward
@@ -26,8 +27,9 @@ _STATE = "learner.safetensors"
 class LocalLearner:
     def __init__(self, model: Any, config: Config, shares_prefixes: bool) -> None:
         self._config, dtype = config, model.dtype
-        self.adapter = Adapter(model, config.model, seed_of(config.seed, "adapter"), fused=shares_prefixes)
-        self.network = Network(model, dtype, shares_prefixes)
+        self.adapter = make_adapter(model, config, fused=shares_prefixes)
+        router = self.adapter.router if isinstance(self.adapter, AgentAdapters) else None
+        self.network = Network(model, dtype, shares_prefixes, router=router)
         self.critic = Critic(
             self.network.width,
             config.loss.critic_rank,
@@ -36,9 +38,9 @@ class LocalLearner:
         ).to(self.network.device)
         if self.network.device.type == "cuda":
             self.network.recompute_activations()
-        merged = Network(self.adapter.merged, dtype, shares_prefixes, mixed=False)
+        merged = Network(self.adapter.merged, dtype, shares_prefixes, mixed=False, router=router)
         self._sampler = LocalSampler(merged, _cache_tokens(merged, config), config.model.batch_tokens)
-        self._critic_optimiser = _adamw(self.critic.parameters(), config.loss.critic_learning_rate)
+        self._critic_optimiser = adamw(self.critic.parameters(), config.loss.critic_learning_rate)
         self.freeze_reference()
 
     def describe(self) -> dict[str, str]:
@@ -53,8 +55,9 @@ class LocalLearner:
         }
 
     def freeze_reference(self) -> None:
+        self.adapter.end_warm_start()
         self._reference = self.adapter.snapshot()
-        self._optimiser = _adamw(self.adapter.parameters.values(), self._config.train.learning_rate)
+        self._optimiser = adamw(self.adapter.parameters.values(), self._config.train.learning_rate)
 
     def sampler(self, reference: bool = False) -> LocalSampler:
         with self.adapter.holding(self._reference) if reference else nullcontext():
@@ -112,6 +115,16 @@ class LocalLearner:
         states = broadcast_states(self.network, batch, self._config.model.batch_tokens)
         return list(self.critic(states, batch.edges)[1].tolist())
 
+    def gradient_norm(self, batch: Batch) -> float:
+        self.backward(batch)
+        gradients = [p.grad for p in self.adapter.parameters.values() if p.grad is not None]
+        for optimiser in (self._optimiser, self._critic_optimiser):
+            optimiser.zero_grad()
+        return float(torch.nn.utils.get_total_norm(gradients))
+
+    def usage(self) -> dict[str, float]:
+        return {}
+
     def _update(self) -> float:
         norm = torch.nn.utils.clip_grad_norm_(
             self.adapter.parameters.values(), self._config.train.max_grad_norm
@@ -145,15 +158,28 @@ class LocalLearner:
                 }
                 optimiser.state[parameter] = {"step": tensors[f"step/{name}"].clone(), **moments}
 
+    def discard(self, folder: Path) -> None:
+        pass
+
     def export_adapter(self, folder: Path) -> None:
         self.adapter.export(folder)
+
+    def close(self) -> None:
+        pass
 
     def _trained(self) -> list[tuple[str, Tensor, torch.optim.Optimizer]]:
         adapter = [(name, parameter, self._optimiser) for name, parameter in self.adapter.parameters.items()]
         return [*adapter, ("critic", self.critic.factors, self._critic_optimiser)]
 
 
-def _adamw(parameters: Iterable[Tensor], learning_rate: float) -> torch.optim.AdamW:
+def make_adapter(model: Any, config: Config, fused: bool) -> Adapter:
+    seed = seed_of(config.seed, "adapter")
+    if config.model.adapters == "per_agent":
+        return AgentAdapters(model, config.model, seed, max(config.swarm.agents))
+    return Adapter(model, config.model, seed, fused)
+
+
+def adamw(parameters: Iterable[Tensor], learning_rate: float) -> torch.optim.AdamW:
     # No decay: it would pull the adapter towards the base model, and the KL term already anchors it.
     return torch.optim.AdamW(parameters, lr=learning_rate, betas=(0.9, 0.99), weight_decay=0.0, foreach=True)
 

@@ -61,9 +61,13 @@ class EmbeddingSimilarity:
         self._vectors: dict[str, NDArray[np.float32]] = {}
 
     def __call__(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        vectors = self.vectors([text for pair in pairs for text in pair])
+        return [float(a @ b) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
+
+    def vectors(self, texts: Sequence[str]) -> list[NDArray[np.float32]]:
         if len(self._vectors) > _REMEMBERED_TEXTS:
             self._vectors.clear()
-        if texts := sorted({text for pair in pairs for text in pair} - self._vectors.keys()):
-            vectors = self._model.encode(texts, normalize_embeddings=True, show_progress_bar=False)
-            self._vectors |= zip(texts, np.asarray(vectors), strict=True)
-        return [float(self._vectors[a] @ self._vectors[b]) for a, b in pairs]
+        if new := sorted(set(texts) - self._vectors.keys()):
+            vectors = self._model.encode(new, normalize_embeddings=True, show_progress_bar=False)
+            self._vectors |= zip(new, np.asarray(vectors), strict=True)
+        return [self._vectors[text] for text in texts]

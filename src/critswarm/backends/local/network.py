@@ -9,14 +9,23 @@ from torch import Tensor
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from critswarm.backends.local import attention
+from critswarm.backends.local.agent_adapters import Router
 from critswarm.backends.local.attention import KVCache, Layout
 from critswarm.backends.local.tree import PrefixTree, Row
 from critswarm.errors import UserError
 
 
 class Network:
-    def __init__(self, model: Any, dtype: torch.dtype, shares_prefixes: bool, mixed: bool = True) -> None:
+    def __init__(
+        self,
+        model: Any,
+        dtype: torch.dtype,
+        shares_prefixes: bool,
+        mixed: bool = True,
+        router: Router | None = None,
+    ) -> None:
         """`mixed` says that some weights are kept in a higher precision than `dtype`."""
+        self._router = router
         self.model, self.dtype, self.shares_prefixes = model, dtype, shares_prefixes
         self._autocast = mixed and dtype == torch.bfloat16
         self.config = model.config.get_text_config()
@@ -25,6 +34,10 @@ class Network:
         self.width: int = self._head.weight.shape[1]
         self.logit_rows: int = logit_rows(len(self._head.weight), self.device)
         """How many positions' logits may exist at once."""
+
+    def adapter_of(self, agent: int) -> int:
+        """A swarm that is larger than the one they were made for uses the adapters in turn."""
+        return agent % self._router.adapters if self._router else 0
 
     def recompute_activations(self) -> None:
         """Gradient checkpointing: a third more arithmetic, for one layer's activations instead of all."""
@@ -69,6 +82,9 @@ class Network:
         positions = [position for row in rows for position in range(row.fresh, len(row.path))]
         filler = [0] * self._spare(len(tokens))
         inputs = torch.tensor([[tokens + filler], [positions + filler]], device=self.device)
+        if self._router:
+            adapters = [row.adapter for row in rows for _ in range(row.fresh, len(row.path))]
+            self._router.route(torch.tensor(adapters + adapters[:1] * len(filler), device=self.device))
         layout = Layout(rows, len(filler), cache, self.device, self.dtype)
         output = self._decoder(input_ids=inputs[0], position_ids=inputs[1], use_cache=False, layout=layout)
         return torch.as_tensor(output.last_hidden_state[0, : len(tokens)])
@@ -76,6 +92,9 @@ class Network:
     def _padded(self, rows: Sequence[Row]) -> Tensor:
         # Padding on the right needs no mask: a causal model never looks at it.
         tokens = torch.nn.utils.rnn.pad_sequence([torch.tensor(row.tokens) for row in rows], batch_first=True)
+        if self._router:
+            adapters = torch.tensor([row.adapter for row in rows], device=self.device)
+            self._router.route(adapters.repeat_interleave(tokens.shape[1]))
         hidden = self._decoder(input_ids=tokens.to(self.device), use_cache=False).last_hidden_state
         return torch.cat([hidden[i, row.fresh : len(row.path)] for i, row in enumerate(rows)])
 

@@ -20,7 +20,8 @@ Term = Callable[[Tensor, Targets], Tensor]
 
 
 def _packs(network: Network, trajectories: Sequence[Trajectory], batch_tokens: int) -> Iterator[Pack]:
-    return packs([trajectory.tokens for trajectory in trajectories], batch_tokens, network.shares_prefixes)
+    sequences = [(network.adapter_of(trajectory.agent), trajectory.tokens) for trajectory in trajectories]
+    return packs(sequences, batch_tokens, network.shares_prefixes)
 
 
 def _hidden_gradient(network: Network, hidden: Tensor, terms: Sequence[tuple[Term, list[Targets]]]) -> Tensor:
@@ -68,10 +69,11 @@ def broadcast_states(network: Network, batch: Batch, batch_tokens: int) -> Tenso
     openings = defaultdict[int, dict[int, int]](dict)
     for row, (index, position) in enumerate(batch.broadcasts):
         openings[index][row] = position
-    prefixes = [batch.trajectories[index].tokens[: max(own.values()) + 1] for index, own in openings.items()]
+    ends = ((batch.trajectories[index], max(own.values()) + 1) for index, own in openings.items())
+    prefixes = [Trajectory(whole.tokens[:end], agent=whole.agent) for whole, end in ends]
     speakers = list(openings.values())
     states = torch.empty((len(batch.broadcasts), network.width), device=network.device)
-    for pack in packs(prefixes, batch_tokens, network.shares_prefixes):
+    for pack in _packs(network, prefixes, batch_tokens):
         nodes = {
             row: path[at] for speaker, path in pack.paths.items() for row, at in speakers[speaker].items()
         }

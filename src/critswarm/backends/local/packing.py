@@ -19,27 +19,32 @@ class Pack:
     """The node at each position of each sequence, by the sequence's index."""
 
 
-def packs(sequences: Sequence[Tokens], batch_tokens: int, shares_prefixes: bool) -> Iterator[Pack]:
+Sequences = Sequence[tuple[int, Tokens]]
+"""Each sequence with the number of its adapter."""
+
+
+def packs(sequences: Sequences, batch_tokens: int, shares_prefixes: bool) -> Iterator[Pack]:
     return (_shared if shares_prefixes else _plain)(sequences, batch_tokens)
 
 
-def _shared(sequences: Sequence[Tokens], batch_tokens: int) -> Iterator[Pack]:
+def _shared(sequences: Sequences, batch_tokens: int) -> Iterator[Pack]:
     """Sorting puts sequences with a common prefix into the same pack."""
     tree, paths = PrefixTree(), {}
     for count, index in enumerate(sorted(range(len(sequences)), key=sequences.__getitem__), 1):
-        paths[index] = tree.add(sequences[index])
+        adapter, tokens = sequences[index]
+        paths[index] = tree.add(tokens, adapter=adapter)
         if len(tree) >= batch_tokens or count == len(sequences):
             yield Pack(tree.take_rows(), paths)
             tree, paths = PrefixTree(), {}
 
 
-def _plain(sequences: Sequence[Tokens], batch_tokens: int) -> Iterator[Pack]:
+def _plain(sequences: Sequences, batch_tokens: int) -> Iterator[Pack]:
     """Sorting by length keeps the padding small."""
     paths, size = {}, 0
-    for count, index in enumerate(sorted(range(len(sequences)), key=lambda i: len(sequences[i])), 1):
-        paths[index] = list(range(size, size := size + len(sequences[index])))
+    for count, index in enumerate(sorted(range(len(sequences)), key=lambda i: len(sequences[i][1])), 1):
+        paths[index] = list(range(size, size := size + len(sequences[index][1])))
         if size >= batch_tokens or count == len(sequences):
-            yield Pack([Row(sequences[i], path, 0) for i, path in paths.items()], paths)
+            yield Pack([Row(sequences[i][1], path, 0, sequences[i][0]) for i, path in paths.items()], paths)
             paths, size = {}, 0
 
 

@@ -62,9 +62,9 @@ class LocalSampler:
         self._tree, self._guesser = PrefixTree(), Guesser()
 
     @torch.inference_mode()
-    def token_logits(self, prompts: Sequence[Tokens], token: int) -> list[float]:
+    def token_logits(self, prompts: Sequence[Tokens], token: int, agents: Sequence[int] = ()) -> list[float]:
         found = []
-        for wave in self._waves(prompts, 0):
+        for wave in self._waves(prompts, agents or [0] * len(prompts), 0):
             nodes = list(dict.fromkeys(path[-1] for path in wave.values()))
             values = torch.cat([token_logit(logits, token) for logits in self._next_logits(nodes)])
             by_node = dict(zip(nodes, values.tolist(), strict=True))
@@ -76,7 +76,7 @@ class LocalSampler:
         self, prompts: Sequence[Prompt], max_tokens: int, stop: Set[int], temperature: float
     ) -> list[Sample]:
         writings = [_Writing(prompt, prompt.tokens, as_text(prompt.tokens)) for prompt in prompts]
-        for wave in self._waves([prompt.tokens for prompt in prompts], max_tokens):
+        for wave in self._waves([p.tokens for p in prompts], [p.agent for p in prompts], max_tokens):
             for row, path in wave.items():
                 writings[row].path = path
             active = [writings[row] for row in wave]
@@ -121,7 +121,7 @@ class LocalSampler:
             # The first token says which kind of line this is, which the agent's own past predicts badly.
             most = min(longest, max_tokens - done - 1, longest if done else 1)
             w.guess = self._guesser.guess(w.context, w.text if done else "", most, stop) if most > 0 else ()
-            w.path = self._tree.add(w.context + w.guess, w.path)
+            w.path = self._tree.add(w.context + w.guess, w.path, self.network.adapter_of(w.prompt.agent))
             nodes = w.path[len(w.context) - 1 :]
             draws += [Draw(node, w.prompt.seed, index) for index, node in enumerate(nodes, done)]
         return draws
@@ -144,7 +144,9 @@ class LocalSampler:
             return False
         return True
 
-    def _waves(self, prompts: Sequence[Tokens], growth: int) -> Iterator[dict[int, list[int]]]:
+    def _waves(
+        self, prompts: Sequence[Tokens], agents: Sequence[int], growth: int
+    ) -> Iterator[dict[int, list[int]]]:
         """The prompts' paths by row, as many at a time as fit the cache with `growth` more tokens each."""
         wave: dict[int, list[int]] = {}
         for row, prompt in enumerate(prompts):
@@ -153,7 +155,7 @@ class LocalSampler:
                     yield wave
                 wave = {}
                 self.forget()
-            wave[row] = self._tree.add(prompt)
+            wave[row] = self._tree.add(prompt, adapter=self.network.adapter_of(agents[row]))
         if wave:
             yield wave
 

@@ -10,6 +10,7 @@ class Row(NamedTuple):
     tokens: Sequence[int]
     path: Sequence[int]
     fresh: int
+    adapter: int = 0
 
 
 class PrefixTree:
@@ -22,16 +23,19 @@ class PrefixTree:
     def __len__(self) -> int:
         return len(self._children)
 
-    def add(self, tokens: Sequence[int], known: Sequence[int] = ()) -> list[int]:
-        """The node at each position. `known` is the path of a prefix, if the caller has it."""
+    def add(self, tokens: Sequence[int], known: Sequence[int] = (), adapter: int = 0) -> list[int]:
+        """The node at each position. `known` is the path of a prefix, if the caller has it.
+
+        Each adapter has a root of its own, since it makes other states of the same tokens.
+        """
         children, before = self._children, len(self._children)
         path = list(known)
-        node = path[-1] if path else -1
+        node = path[-1] if path else -1 - adapter
         for token in tokens[len(path) :]:
             node = children.setdefault((node, token), len(children))
             path.append(node)
         if added := len(children) - before:
-            self._rows.append(Row(tokens, path, len(path) - added))
+            self._rows.append(Row(tokens, path, len(path) - added, adapter))
         return path
 
     def take_rows(self) -> list[Row]:
