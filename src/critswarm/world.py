@@ -1,9 +1,9 @@
 """Build what a config describes: the corpus, the tasks, the matcher, the transcript and the back end."""
 
 import math
-from collections.abc import Callable, Sequence, Set
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from critswarm.backends.protocols import Prompt, Sample, Sampler
 from critswarm.config.paths import PLUGINS
@@ -63,6 +63,7 @@ class World:
     calibration: Calibration
     make: Callable[[Corpus, TaskConfig, Scenario, Split, Key], Task] = make_task
     topology: Topology | None = None
+    plugins: Mapping[str, Plugin] = field(default_factory=dict)
 
     def task(self, scenarios: Sequence[Scenario], split: Split, key: Key) -> Task:
         scenario = pick(generator(*key, "scenario"), scenarios)
@@ -73,7 +74,12 @@ class World:
 
     def spread(self, job: "Job[T, R]", policy: Policy, items: Sequence[T]) -> list[R]:
         """Play episodes, wherever the policy runs. The results are in the order of the items."""
-        return job(self, policy, items)
+        crew = self._crew(policy)
+        return crew.spread(self, job, items) if crew else job(self, policy, items)
+
+    def workers(self, policy: Policy) -> int:
+        """How many processes share the items that are spread."""
+        return crew.workers if (crew := self._crew(policy)) else 1
 
     def agents_at_once(self, policy: Policy) -> int:
         """A batch that overflows the cache is recomputed for every block. Most contexts stay short."""
@@ -81,9 +87,27 @@ class World:
             return _MOST_AGENTS
         return max(1, min(_MOST_AGENTS, 3 * policy.sampler.capacity // self.config.model.context))
 
+    def _crew(self, policy: Policy) -> "Crew | None":
+        """Workers play the world's own policy. Any other, such as a script, is played here."""
+        if isinstance(policy, ModelPolicy) and isinstance(policy.sampler, FiniteSampler):
+            sampler = policy.sampler.sampler
+            if isinstance(sampler, Crew) and policy == self.policy(sampler):
+                return sampler
+        return None
+
 
 Job = Callable[[World, Policy, Sequence[T]], list[R]]
 """Gives one result for each item, whatever other items it is given. It holds no world or policy itself."""
+
+
+@runtime_checkable
+class Crew(Protocol):
+    """A sampler that has copies in other processes."""
+
+    @property
+    def workers(self) -> int: ...
+
+    def spread(self, world: World, job: Job[T, R], items: Sequence[T]) -> list[R]: ...
 
 
 @dataclass(frozen=True)
@@ -134,8 +158,8 @@ def load_world(config: Config, note: Callable[[str], None], inputs: Inputs | Non
         matcher = replace(matcher, own=custom.matches)
         for text in custom.try_out(corpus, config.task, planned):
             note(text)
-    transcript = Transcript(tokenizer, config)
-    world = World(config, corpus, transcript, matcher, calibration, custom or make_task, topology)
+    transcript, make = Transcript(tokenizer, config), custom or make_task
+    world = World(config, corpus, transcript, matcher, calibration, make, topology, inputs.plugins)
     largest = max(planned, key=lambda scenario: scenario.slots)
     transcript.check_room(world.task([largest], "train", ("check",)).question)
     return world

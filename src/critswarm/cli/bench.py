@@ -21,10 +21,21 @@ def bench(
     repeats: Annotated[int, typer.Option(min=1, help="Timed runs of each stage.")] = 3,
     as_json: JsonFlag = False,
 ) -> None:
-    """Time a training step beside plain transformers code. Without settings, run the standard cases."""
+    """Time a training step beside plain transformers code. Without settings, run the standard cases.
+
+    With ray.workers, time that many workers beside one.
+    """
     from critswarm.config.load import load_config
 
     cases = [(load_config(case), sizes) for case, sizes in ([(layers, ())] if layers else _STANDARD)]
+
+    if (config := cases[0][0]).ray.workers:
+        from critswarm.bench.workers import compare_workers
+
+        with display() as progress:
+            compared = compare_workers(config, repeats, progress)
+        (print_json if as_json else _show_workers)(compared)
+        return
 
     import torch
 
@@ -62,12 +73,26 @@ def _show(result: Mapping[str, Any]) -> None:
         out.print("\n".join(table([["model", "N", "turns", "ms a turn", "peak MB"], *rows])))
 
 
+def _show_workers(result: Mapping[str, Any]) -> None:
+    out.print("{processor}, {precision}, threads: {threads}, workers: {workers}".format(**result["machine"]))
+    out.print("Seconds are medians [fastest, slowest]. The speed-up is over one worker.")
+    header = ["stage", "N", "speed-up", "all workers", "one worker", "no worker"]
+    rows = [
+        [row["stage"], str(row["agents"]), f"{row['speedup']:.2f}×"]
+        + [_seconds(row[side]) for side in ("ours", "theirs", "no_worker")]
+        for row in result["results"]
+    ]
+    out.print("\n".join(table([header, *rows])))
+
+
+def _seconds(side: Mapping[str, float]) -> str:
+    return ("{seconds:.2f}" + " [{fastest:.2f}, {slowest:.2f}]" * (side["runs"] > 1)).format(**side)
+
+
 def _cells(row: Mapping[str, Any]) -> list[str]:
     sides = row["ours"], row["theirs"]
-    spread = " [{fastest:.2f}, {slowest:.2f}]"
-    times = [("{seconds:.2f}" + spread * (side["runs"] > 1)).format(**side) for side in sides]
     pairs = [
         " / ".join(format(side[key], style) for side in sides)
         for key, style in (("tokens", ","), ("peak_mb", ".0f"), ("matmul_share", ".0%"))
     ]
-    return [row["stage"], row["baseline"], f"{row['speedup']:.1f}×", *times, *pairs]
+    return [row["stage"], row["baseline"], f"{row['speedup']:.1f}×", *map(_seconds, sides), *pairs]

@@ -74,7 +74,7 @@ class HeldOut:
         )
 
     def _each(self, job: Job[int, R], policy: Policy, progress: Progress) -> Iterator[R]:
-        deal, most = self._deal(), self.world.agents_at_once(policy)
+        deal, most = self._deal(), self.world.agents_at_once(policy) * self.world.workers(policy)
         batch: list[int] = []
         for number in range(self.count):
             batch.append(number)

@@ -36,6 +36,7 @@ def run_probes(
     rules = Rules(gate or Rules.of(world.config).gate, settings.probe_steps)
     records: list[Record] = []
     done = turns = 0
+    # It does not grow with the number of workers, because the batches decide how many probes are played.
     batch_turns = _TURNS_PER_AGENT * world.agents_at_once(policy)
     while done < settings.probes and (turns < settings.probe_turns or done < _FEWEST):
         # A batch is always finished, because stopping inside one would drop its largest cascades.

@@ -8,6 +8,7 @@ from typing import Any
 from critswarm.backends.protocols import Learner
 from critswarm.config.load import Layer, changed, flatten, load_config, read_layers
 from critswarm.config.paths import PLUGINS, found_in
+from critswarm.config.ray import RayConfig
 from critswarm.config.schema import CONTROLS, Config
 from critswarm.errors import UserError
 from critswarm.learners import load_learner, model_fingerprint
@@ -66,7 +67,7 @@ def _located(run: RunFolder, values: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _settings(run: RunFolder, overrides: Sequence[Layer]) -> Config:
-    """A run folder may come from anyone, so only the overrides can ask for code to be run."""
+    """A run folder may come from anyone, so only the overrides can ask for code or for a cluster."""
     stored = run.config
     values = flatten(stored)
     asked = read_layers(overrides, values)
@@ -78,6 +79,8 @@ def _settings(run: RunFolder, overrides: Sequence[Layer]) -> Config:
             f"If you trust that code, add: {' '.join(wanted)}"
         )
     values |= {"model.trust_remote_code": False, "eval.controls": CONTROLS} | _located(run, values)
+    if not asked.get("ray.address"):
+        values |= {f"ray.{key}": value for key, value in RayConfig()}
     config = load_config([asked], base=changed(stored, values))
     for key in changed_settings(stored, config):
         if key in FIXED:

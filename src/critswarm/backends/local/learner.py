@@ -27,6 +27,8 @@ _STATE = "learner.safetensors"
 class LocalLearner:
     def __init__(self, model: Any, config: Config, shares_prefixes: bool) -> None:
         self._config, dtype = config, model.dtype
+        self.changes = 0
+        """How often the weights have changed. A copy of them is good until this moves."""
         self.adapter = make_adapter(model, config, fused=shares_prefixes)
         router = self.adapter.router if isinstance(self.adapter, AgentAdapters) else None
         self.network = Network(model, dtype, shares_prefixes, router=router)
@@ -55,6 +57,7 @@ class LocalLearner:
         }
 
     def freeze_reference(self) -> None:
+        self.changes += 1
         self.adapter.end_warm_start()
         self._reference = self.adapter.snapshot()
         self._optimiser = adamw(self.adapter.parameters.values(), self._config.train.learning_rate)
@@ -64,6 +67,15 @@ class LocalLearner:
             self.adapter.merge()
         self._sampler.forget()
         return self._sampler
+
+    def weights(self, reference: bool = False) -> dict[str, Tensor]:
+        """The adapter on the CPU, for another process's `sampler_with`."""
+        weights = self._reference if reference else self.adapter.parameters
+        return {name: weight.detach().cpu().contiguous() for name, weight in weights.items()}
+
+    def sampler_with(self, weights: Mapping[str, Tensor]) -> LocalSampler:
+        with self.adapter.holding({name: weight.to(self.network.device) for name, weight in weights.items()}):
+            return self.sampler()
 
     def imitate(
         self, trajectories: Sequence[Trajectory], speak: int, learning_rate: float
@@ -131,6 +143,7 @@ class LocalLearner:
         )
         if not norm.isfinite():
             raise UserError("the gradient is not finite, so training stopped. Try a lower learning rate")
+        self.changes += 1
         for optimiser in (self._optimiser, self._critic_optimiser):
             optimiser.step()
             optimiser.zero_grad()
@@ -146,6 +159,7 @@ class LocalLearner:
     def load(self, folder: Path) -> None:
         tensors: Mapping[str, Tensor] = load_file(folder / _STATE)
         device = self.network.device
+        self.changes += 1
         self._reference = {
             name: tensors[f"reference/{name}"].to(device, copy=True) for name in self._reference
         }

@@ -1,0 +1,1 @@
+"""Actors on Ray. Nothing here knows what they compute."""

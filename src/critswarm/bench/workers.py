@@ -1,0 +1,91 @@
+"""Time several Ray workers beside one, and beside no worker at all, on the same episodes."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from statistics import median
+from typing import Any
+
+import torch
+
+from critswarm.backends.local.loading import load_learner
+from critswarm.bench.meters import timed
+from critswarm.config.scenario import scenarios
+from critswarm.config.schema import Config
+from critswarm.errors import UserError
+from critswarm.progress import Progress
+from critswarm.study.evaluate import HeldOut
+from critswarm.study.probes import run_probes
+from critswarm.swarm.turns import Policy
+from critswarm.workers import check_workers
+from critswarm.world import World, load_world
+
+_GROUPS, _TASKS = 12, 48
+
+NewPolicy = Callable[[], Policy]
+
+
+def compare_workers(config: Config, repeats: int, progress: Progress) -> dict[str, Any]:
+    """The contenders take turns, so that a change in the machine's load falls on all of them."""
+    check_workers(config)
+    if config.ray.workers < 2:
+        raise UserError("bench compares ray.workers with one worker, so it needs 2 or more")
+    from critswarm.workers.learner import LearnerWithWorkers
+
+    world, local = load_world(config, lambda note: None), load_learner(config, progress.note)
+    rows = []
+    with closing(LearnerWithWorkers(local, config, progress.note)) as learner:
+
+        def on(workers: int) -> Policy:
+            local.changes += 1  # As after an update, the adapter must travel.
+            return world.policy(replace(learner.sampler(), workers=workers) if workers else local.sampler())
+
+        for workers in (config.ray.workers, 0):  # The first call sends the corpus, and warms torch up.
+            HeldOut(world, scenarios(config), workers or 1, ()).outcomes(on(workers), Progress())
+        for agents, (stage, work) in product(config.swarm.agents, _stages(config).items()):
+            progress.stage(f"{stage.capitalize()}, N = {agents}", repeats)
+            seconds: dict[int, list[float]] = {config.ray.workers: [], 1: [], 0: []}
+            for _ in range(repeats):
+                for workers, times in seconds.items():
+                    run = partial(work, world, agents, partial(on, workers))
+                    times.append(timed(run, local.network.device))
+                progress.advance(1)
+            rows.append({"model": config.model.name, "agents": agents, "stage": stage, **_row(seconds)})
+        machine = {**learner.describe(), "threads": torch.get_num_threads()}
+    return {"results": rows, "machine": machine}
+
+
+def _stages(config: Config) -> dict[str, Callable[[World, int, NewPolicy], None]]:
+    """A step as it is set, and one that gives each worker whole groups."""
+    sizes = (config.train.groups, 2 * config.ray.workers)
+    steps = {f"steps, train.groups={groups}": partial(_steps, groups) for groups in sizes}
+    return {**steps, "held-out episodes": _held_out, "probes": _probes}
+
+
+def _steps(groups: int, world: World, agents: int, policy: NewPolicy) -> None:
+    """Rollout and credit of as many groups as a step has, step after step. Nothing is learned."""
+    config, size = world.config, world.config.train.group_size
+    for step in range(max(1, _GROUPS // groups)):
+        tasks = HeldOut(world, scenarios(config, [agents]), groups * size, ("bench", step), size)
+        list(tasks.credited(policy(), Progress(), config.credit.leaves == "counterfactual"))
+
+
+def _held_out(world: World, agents: int, policy: NewPolicy) -> None:
+    count = min(_TASKS, world.config.eval.tasks)
+    tasks = HeldOut(world, scenarios(world.config, [agents]), count, ("bench",))
+    list(tasks.credited(policy(), Progress(), counterfactual=True))
+
+
+def _probes(world: World, agents: int, policy: NewPolicy) -> None:
+    run_probes(world, policy(), scenarios(world.config, [agents]), Progress())
+
+
+def _row(seconds: dict[int, list[float]]) -> dict[str, Any]:
+    ours, theirs, alone = (
+        {"seconds": median(times), "fastest": min(times), "slowest": max(times), "runs": len(times)}
+        for times in seconds.values()
+    )
+    speedup = theirs["seconds"] / ours["seconds"]
+    return {"baseline": "one worker", "speedup": speedup, "ours": ours, "theirs": theirs, "no_worker": alone}
