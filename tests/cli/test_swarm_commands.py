@@ -6,6 +6,8 @@ import tomllib
 
 import pytest
 
+from critswarm.config.schema import CONTROLS
+
 from critswarm.report.material import _latest_sweeps
 from critswarm.runs.folder import RunFolder
 
@@ -40,8 +42,8 @@ def test_train_on_a_finished_run_prints_its_results_and_where_it_is(critswarm, s
 def test_eval_and_analyze_repeat_the_runs_summary(critswarm, smoke_run):
     summary = json.loads((smoke_run / "summary.json").read_text())
     policies = json.loads(critswarm("eval", smoke_run, "--json")[1])["policies"]
-    assert policies == summary["policies"]
-    assert list(policies) == ["trained", "untrained", "no_comm", "flood"]
+    assert policies.items() >= summary["policies"].items()
+    assert list(policies) == ["trained", *CONTROLS]
     assert json.loads(critswarm("analyze", smoke_run, "--bootstrap", "0", "--json")[1]) == summary["analysis"]
     assert summary["analysis"]["verdict"] == "inconclusive"
     assert "on 3 tasks" in critswarm("eval", smoke_run, "eval.tasks=3", "swarm.agents=12")[1]

@@ -28,7 +28,8 @@ def test_layers_apply_from_left_to_right(tmp_path):
     [
         ("swarm.agnets", "swarm.agents"),
         ("agents", "swarm.agents"),
-        ("task.agents", "swarm.agents"),
+        ("swarms.agents", "swarm.agents"),
+        ("task.degree", "swarm.degree"),
         ("modle.name", "model.name"),
         ("task.corpus_token", "task.corpus_tokens"),
         ("sed", "seed"),

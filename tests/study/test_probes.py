@@ -10,7 +10,7 @@ from critswarm.config.scenario import scenarios
 from critswarm.progress import Progress
 from critswarm.stats.trace import Trace
 from critswarm.stats.verdict import calibrated_verdict
-from critswarm.study.evaluate import summarise
+from critswarm.study.evaluate import Outcome, summarise
 from critswarm.study.probes import run_probes
 from critswarm.study.sweep import critical_bias, sweep
 from critswarm.swarm.scripted import FLOOD, Scripted
@@ -77,7 +77,7 @@ def test_no_crossing_is_claimed_where_none_was_seen():
 
 
 def test_intervals_match_their_closed_forms():
-    result = summarise([(i < 81, 0.5, i % 2) for i in range(263)])
+    result = summarise([Outcome(i < 81, 0.5, ("hello",) * (i % 2)) for i in range(263)])
     for bound in result["success_interval"]:  # Wilson's bounds are where the score statistic is ±1.96.
         assert abs(81 / 263 - bound) / (bound * (1 - bound) / 263) ** 0.5 == pytest.approx(1.96, abs=1e-3)
     assert summarise([(True, 1, 1), (True, 1, 2), (True, 1, 9)])["broadcasts_interval"][1] == pytest.approx(

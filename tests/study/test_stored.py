@@ -60,7 +60,9 @@ def test_finished_probes_are_kept_and_the_rest_comes_out_the_same(run, smoke_run
 
     monkeypatch.setattr(final, "run_probes", counted)
     run.trace("probes-all-fragments").unlink()
-    policies = final.measure(run, *kit.stored(run.path, [], Progress()), Progress())
+    policies = final.measure(
+        run, *kit.stored(run.path, [{"eval.controls": run.config.eval.controls}]), Progress()
+    )
     assert kinds == [True] and policies == run.read("summary.json")["policies"]
     for name in ("replays.json", *(f"traces/{n}.jsonl" for n in ("eval", "probes", "probes-all-fragments"))):
         assert (run.path / name).read_bytes() == (smoke_run / name).read_bytes()

@@ -13,6 +13,7 @@ from critswarm.cli.evaluate import evaluate
 from critswarm.cli.fit import fit
 from critswarm.cli.report import report
 from critswarm.cli.simulate import simulate
+from critswarm.cli.study import study
 from critswarm.cli.sweep import sweep
 from critswarm.cli.task import task
 from critswarm.cli.train import train
@@ -30,6 +31,7 @@ app.command()(train)
 app.command("eval")(evaluate)
 app.command()(task)
 app.command()(sweep)
+app.command()(study)
 app.command()(report)
 app.command()(fit)
 app.command()(analyze)

@@ -29,8 +29,8 @@ Layer = str | os.PathLike[str] | Mapping[str, Any]
 
 def load_config(layers: Sequence[Layer] = (), base: Config | None = None) -> Config:
     """Apply `layers` from left to right over `base`, or over the nano preset."""
-    values = flatten(base or _validate(_read(PRESETS / "nano.toml")))
-    config = _validate(values | read_layers(layers, values))
+    values = flatten(base or validated(_read(PRESETS / "nano.toml")))
+    config = validated(values | read_layers(layers, values))
     check(config)
     return config
 
@@ -51,18 +51,18 @@ def read_stored(path: Path) -> Config:
     """A config that `to_toml` wrote. No preset has a say in it, so it means the same in every release."""
     values = _read(path)
     try:
-        return _validate(values)
+        return validated(values)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
 
 
 def changed(config: Config, values: Flat) -> Config:
     """The config with other values, which are checked one by one but not against each other."""
-    return _validate(flatten(config) | values)
+    return validated(flatten(config) | values)
 
 
 def flatten(config: Config) -> Flat:
-    return dict(_leaves(config.model_dump(mode="json")))
+    return dict(leaves(config.model_dump(mode="json")))
 
 
 def to_toml(config: Config) -> str:
@@ -71,7 +71,7 @@ def to_toml(config: Config) -> str:
 
 def _layer(layer: Layer, current: Flat) -> Flat:
     if isinstance(layer, Mapping):
-        return {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in _leaves(layer)}
+        return {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in leaves(layer)}
     if not isinstance(layer, str):
         return _file(Path(layer))
     presets = sorted(path.stem for path in PRESETS.glob("*.toml"))
@@ -102,20 +102,24 @@ def _value(text: str, current: Any) -> Any:
 def _file(path: Path) -> Flat:
     values = _read(path)
     with suppress(UserError):  # A whole config also settles the settings that are newer than it is.
-        values = flatten(_validate(values))
+        values = flatten(validated(values))
     # A run's own config keeps its paths as they were typed, relative to the working directory.
     return values if (path.parent / "run.json").exists() else values | found_in(path.parent, values)
 
 
 def _read(path: Path) -> Flat:
+    return dict(leaves(read_toml(path)))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
     text = read_text(path, _MOST_BYTES)
     try:
-        values = dict(_leaves(_parse(text)))
+        table = _parse(text)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
-    if (version := values.pop("format", FORMAT)) != FORMAT:
+    if (version := table.pop("format", FORMAT)) != FORMAT:
         raise UserError(f"{path} has config format {version!r}, and this critswarm reads format {FORMAT}")
-    return values
+    return table
 
 
 def _parse(text: str) -> dict[str, Any]:
@@ -133,24 +137,24 @@ def _parse(text: str) -> dict[str, Any]:
     return table
 
 
-def _leaves(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in table.items():
         if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{name}.")
+            yield from leaves(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value
 
 
 def _nearest(key: str, valid: Flat) -> str:
     def likeness(candidate: str) -> float:
-        # The last part counts on its own too, so that `agents` and `task.agents` find `swarm.agents`.
+        # The last part counts on its own too, so that `degree` and `task.degree` find `swarm.degree`.
         pairs = ((key, candidate), (key.rpartition(".")[2], candidate.rpartition(".")[2]))
         return sum(difflib.SequenceMatcher(None, a.lower(), b).ratio() for a, b in pairs)
 
     return max(valid, key=likeness)
 
 
-def _validate(values: Flat) -> Config:
+def validated(values: Flat) -> Config:
     nested: dict[str, Any] = {}
     for key, value in sorted(values.items()):
         section, _, name = key.rpartition(".")

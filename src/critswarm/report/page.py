@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import quote
@@ -26,6 +27,18 @@ _SCRIPTS = ("page.js", "swarm.js", "causes.js", "inspector.js", "player.js")
 
 def render(contents: Contents) -> str:
     material = contents.material
+    return fill(
+        "page.html",
+        _SCRIPTS,
+        material=material,
+        sections=contents.sections,
+        tables=contents.tables,
+        answers=answers(material),
+        settings=to_toml(material.config) if material.config else "",
+    )
+
+
+def fill(template: str, scripts: Sequence[str], **values: object) -> str:
     environment = Environment(
         loader=FileSystemLoader(_ASSETS),
         autoescape=True,
@@ -45,13 +58,9 @@ def render(contents: Contents) -> str:
         "symbols": _symbols,
     }
     environment.tests["figure"] = lambda panel: isinstance(panel, Figure)
-    script = "\n".join((_ASSETS / name).read_text(encoding="utf-8") for name in _SCRIPTS)
-    return environment.get_template("page.html").render(
-        material=material,
-        sections=contents.sections,
-        tables=contents.tables,
-        answers=answers(material),
-        settings=to_toml(material.config) if material.config else "",
+    script = "\n".join((_ASSETS / name).read_text(encoding="utf-8") for name in scripts)
+    return environment.get_template(template).render(
+        **values,
         wording=wording,
         version=metadata.version("critswarm"),
         script=Markup(script),

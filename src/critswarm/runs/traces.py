@@ -21,7 +21,7 @@ def read_trace(path: Path) -> Trace:
     """The trace in a file, or a refusal that names the line at fault."""
     # With their texts, a million broadcasts are too many to hold, so the file is streamed.
     try:
-        return Trace.from_lines(_records(read_lines(path, _LONGEST_LINE)))
+        return Trace.from_lines(read_records(path))
     except UserError as error:
         if str(error).startswith("line "):
             raise UserError(f"{path}, {error}") from None
@@ -50,8 +50,9 @@ def write_trace(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
             partial.unlink()
 
 
-def _records(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, object]]:
-    for number, line in lines:
+def read_records(path: Path) -> Iterator[tuple[int, object]]:
+    """Each line's number and value."""
+    for number, line in read_lines(path, _LONGEST_LINE):
         # Joining files that each start with a byte-order mark leaves marks inside.
         if not (text := line.lstrip("\ufeff").rstrip()):
             continue

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from scipy.optimize import brentq
+
 from critswarm.backends.protocols import Learner
 from critswarm.config.schema import CONTROLS, Control
 from critswarm.progress import Progress
@@ -16,7 +18,7 @@ from critswarm.world import World
 
 Result = dict[str, Any]
 
-_RATE_TOLERANCE, _MOST_TRIES = 0.02, 8
+_RATE_TOLERANCE, _MOST_TRIES = 0.02, 10
 
 
 def compare(
@@ -57,27 +59,22 @@ def matched_gossip(tasks: HeldOut, broadcasts: float, progress: Progress) -> Res
 
     A swarm may talk more than flooding does. Then this is flooding, and `matched` is false.
     """
+    tried: dict[float, Result] = {}
 
-    def at(level: float) -> Result:
-        script = gossip(level)
-        results = tasks.results(script, Progress(), Gate())
-        tried.append({**results, "find_rate": script.find_rate, "relay_rate": script.relay_rate})
-        return tried[-1]
+    def excess(level: float) -> float:
+        """0 within the tolerance, which ends the search."""
+        if level not in tried:
+            script = gossip(level)
+            rates = {"find_rate": script.find_rate, "relay_rate": script.relay_rate}
+            tried[level] = tasks.results(script, Progress(), Gate()) | rates
+        more = float(tried[level]["broadcasts"] - broadcasts)
+        return more if abs(more) > _RATE_TOLERANCE * broadcasts else 0.0
 
-    def miss(result: Result) -> float:
-        return float(abs(result["broadcasts"] - broadcasts))
-
-    tried: list[Result] = []
-    low, high = (0.0, 0.0), (2.0, at(2.0)["broadcasts"])
-    while (
-        high[1] > broadcasts and miss(tried[-1]) > _RATE_TOLERANCE * broadcasts and len(tried) < _MOST_TRIES
-    ):
-        level = low[0] + (high[0] - low[0]) * (broadcasts - low[1]) / (high[1] - low[1])
-        point = (level, at(level)["broadcasts"])
-        low, high = (point, high) if point[1] < broadcasts else (low, point)
+    if excess(2.0) > 0:
+        brentq(excess, 0.0, 2.0, maxiter=_MOST_TRIES, disp=False)
     progress.advance(tasks.count)
-    best = min(tried, key=miss)
-    return {**best, "matched": miss(best) <= _RATE_TOLERANCE * broadcasts}
+    best = min(tried, key=lambda level: abs(excess(level)))
+    return {**tried[best], "matched": not excess(best)}
 
 
 def _with_swapped_messages(tasks: HeldOut, own: Sequence[Outcome]) -> HeldOut:

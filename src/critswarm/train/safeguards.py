@@ -55,6 +55,7 @@ class Watch:
     def __init__(self, config: Config, logged: Iterable[Line] = ()) -> None:
         self._settings, self._talks = config.safeguards, talks(config)
         self._lines: deque[Line] = deque(maxlen=max(self._settings.window, self._settings.patience))
+        self._cheap = config.credit.leaves == "cheap"
         self._best: _Level | None = None
         self._audited: Counter[str] = Counter()
         self._warned: set[tuple[str, int]] = set()
@@ -77,7 +78,7 @@ class Watch:
             **(dict(self._collapses(_Level.of(window))) if window else {}),
         }
         if audit:
-            found["False cheap leaves"] = _false_leaves(self._audited)
+            found["False cheap leaves"] = _false_leaves(self._audited) if self._cheap else None
             found["One kind of block dominates"] = _dominant(audit["gradient_norms"])
             found["Agents are not interchangeable"] = _not_interchangeable(self._audited)
         return self._new(found, line["phase"])
@@ -177,7 +178,10 @@ def _dominant(norms: Mapping[str, float | None]) -> str | None:
     if len(ranked) < 2 or ranked[0][0] < 10 * ranked[1][0]:
         return None
     (most, kind), (second, _) = ranked[:2]
-    return f"The gradient of {kind} blocks is {most / second:,.0f} times that of any other kind."
+    return (
+        f"The gradient of {kind} blocks is {most / second:,.0f} times that of any other kind. "
+        "That is harmless if the other blocks have nothing left to learn."
+    )
 
 
 def _not_interchangeable(audited: Counter[str]) -> str | None:

@@ -1,0 +1,38 @@
+"""`critswarm study`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from critswarm.cli.console import JsonFlag, out, print_json, table
+from critswarm.cli.display import display
+from critswarm.errors import UserError
+
+
+def study(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A study's TOML file, or its results.json.")],
+    folder: Annotated[Path, typer.Option("--out", metavar="DIR", help="The study's folder.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[key=value]...", help="Applied over its common settings.")
+    ] = None,
+    jobs: Annotated[int, typer.Option(min=1, help="How many runs to train at once.")] = 1,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train variants × seeds and compare them. The same command on the same folder goes on with the study."""
+    from critswarm.experiment.study import study as run_study
+    from critswarm.experiment.tables import tables
+
+    with display() as progress:
+        found = run_study(file, overrides or [], folder, jobs, progress)
+    if as_json:
+        print_json({"page": str(folder / "study.html"), **found.summary, "failed": found.failed})
+    else:
+        for shown in tables(found.results, found.summary):
+            out.print("\n".join([f"{shown.title}. {shown.text}", *table(shown.rows), ""]))
+        out.print(f"Brackets are 95% intervals over seeds. The page is {folder / 'study.html'}")
+    if found.failed:
+        name, cause = next(iter(found.failed.items()))
+        raise UserError(
+            f"{len(found.failed)} of the runs failed and are left out. The first is {name}: {cause}"
+        )

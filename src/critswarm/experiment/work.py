@@ -1,0 +1,68 @@
+"""What a study's worker does: train a shared beginning, or take one cell from there to its record."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from critswarm.config.load import flatten
+from critswarm.config.schema import Config
+from critswarm.experiment.plan import Cell
+from critswarm.experiment.results import Record, fault_levels
+from critswarm.progress import Progress
+from critswarm.report.build import write_report
+from critswarm.runs.folder import RunFolder
+from critswarm.study.controls import against
+from critswarm.study.evaluate import HeldOut
+from critswarm.study.stored import opened_run
+from critswarm.study.sweep import sweep
+from critswarm.swarm.rules import Rules
+from critswarm.train.run import train, train_only
+
+_BLOCKS = 10
+
+
+def grow_trunk(config: Config, out: Path, origin: Path | None, progress: Progress) -> None:
+    train_only(config, out, progress, origin)
+
+
+def run_cell(cell: Cell, out: Path, origin: Path | None, progress: Progress) -> Record:
+    summary, run = train(cell.config, out, progress, origin), RunFolder(out)
+    return Record.model_validate(
+        {
+            **summary["analysis"],
+            "steps": summary["steps"],
+            "policies": summary["policies"],
+            "warnings": list(dict.fromkeys(warning["name"] for warning in summary["safeguards"])),
+            "training": _training(run),
+            **_interventions(cell, run, summary["steps"], progress),
+        }
+    )
+
+
+def _training(run: RunFolder) -> list[tuple[float, ...]]:
+    lines = (line for line in run.lines("metrics.jsonl") if line["phase"])
+    rows = np.array([(line["step"], line["success"], line["broadcasts"] / line["agents"]) for line in lines])
+    return [
+        (int(block[-1, 0]), *block[:, 1:].mean(0)) for block in np.array_split(rows, _BLOCKS) if len(block)
+    ]
+
+
+def _interventions(cell: Cell, run: RunFolder, steps: int, progress: Progress) -> dict[str, Any]:
+    found: dict[str, Any] = {"faults": []}
+    if not (cell.biases or fault_levels(cell)):
+        return found
+    # The study file is the user's own, so it may ask for code to be run where a run folder may not.
+    with opened_run(run.path, [flatten(cell.config)], progress) as (world, learner, _):
+        for kind, level in fault_levels(cell):
+            faults = cell.config.faults.model_copy(update={kind: kind == "best_connected" or level})
+            tasks = replace(HeldOut.final(world), rules=replace(Rules.of(cell.config), faults=faults))
+            policies = against(tasks, learner, ("flood", "hub"), progress)
+            found["faults"].append({"kind": kind, "level": level, "policies": policies})
+        if cell.biases:
+            swept = sweep(world, world.policy(learner.sampler()), cell.biases, progress)
+            run.add_sweep({"policy": "trained", "steps": steps, "overrides": [], "changed": [], **swept})
+            write_report(run.path)
+            found |= {"sweep": swept["points"], "critical_bias": swept["critical_bias"]}
+    return found

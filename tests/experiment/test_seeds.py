@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from critswarm.experiment.results import Point, Record, Scores
+from critswarm.experiment.seeds import difference, mean, score, score_difference
+from critswarm.experiment.summary import _at_crossing
+
+
+def scores(*successes, episodes=100):
+    return {
+        n: Scores(success=s, efficiency=s, broadcasts=1, episodes=episodes) for n, s in enumerate(successes)
+    }
+
+
+def test_differences_are_paired_by_seed_as_scipy_pairs_them():
+    first, second = {0: 3.0, 1: 9.5, 2: 5.0, 3: None, 4: 7.0}, {2: 4.0, 0: 2.5, 1: 8.0, 3: 1.0}
+    found = difference(first, second)
+    expected = stats.ttest_rel([3, 9.5, 5], [2.5, 8, 4]).confidence_interval()
+    assert (found["low"], found["high"], found["seeds"]) == pytest.approx((*expected, 3))
+    assert mean({0: 2.0}) == {"value": 2, "low": None, "high": None, "seeds": 1} and mean({0: None}) is None
+
+
+def test_seeds_that_agree_do_not_make_success_certain():
+    assert score(scores(1, 1, 1), "success")["low"] == pytest.approx(300 / (300 + 1.96**2), abs=1e-4)
+    found = score_difference(scores(1, 1, 1), scores(1, 1, 1), "success")
+    assert (1 - found["high"]) ** 300 == pytest.approx(0.025) and found["low"] == -found["high"]
+
+
+@pytest.mark.parametrize(("centre", "spread"), [(0.5, 0.1), (0.97, 0.01), (0.995, 0)])
+def test_the_interval_of_success_covers_the_truth(centre, spread):
+    rng = np.random.default_rng(0)
+    draws = rng.binomial(100, rng.normal(centre, spread, (300, 3)).clip(0, 1)) / 100
+    covered = [(found := score(scores(*draw), "success"))["low"] <= centre <= found["high"] for draw in draws]
+    assert np.mean(covered) > 0.92
+
+
+def test_results_are_interpolated_to_the_crossing():
+    sweep = [
+        Point(bias=b, success=s, efficiency=s, broadcasts=9, episodes=9)
+        for b, s in ((-4, 0), (-2, 0.2), (0, 1))
+    ]
+    run = Record(
+        steps=1, policies={}, verdict="", criteria=[{}] * 4, sweep=sweep, critical_bias={"value": -1.5}
+    )
+    assert _at_crossing(run).success == pytest.approx(0.4)

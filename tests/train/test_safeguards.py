@@ -1,0 +1,258 @@
+"""Each safeguard is provoked by a swarm that has its fault, and its remedy is seen to work."""
+
+from dataclasses import replace
+
+import kit
+import pytest
+import torch
+from kit import Puppet, has_spoken
+
+from critswarm.config.load import load_config
+from critswarm.credit.assign import assign_credit
+from critswarm.errors import UserError
+from critswarm.progress import Progress
+from critswarm.runs.folder import RunFolder
+from critswarm.swarm.actions import Report, Wait
+from critswarm.swarm.driver import play
+from critswarm.swarm.episode import Episode
+from critswarm.swarm.gate import Gate
+from critswarm.swarm.interventions import around_hub
+from critswarm.swarm.model_policy import Demonstrator
+from critswarm.swarm.rules import Rules
+from critswarm.swarm.scripted import FINDERS_ONLY, FLOOD, Scripted, teacher
+from critswarm.swarm.turns import Reply
+from critswarm.train import run as running
+from critswarm.train.audit import block_norms, compare_leaves, compare_swapped
+from critswarm.train.batch import build_batch
+from critswarm.train.metrics import episode_metrics
+from critswarm.train.safeguards import Watch
+
+QUICK = ("safeguards.window=2", "safeguards.patience=3")
+NO_AUDIT = {
+    "leaves": {"cheap": 0, "counterfactual": 0, "both": 0},
+    "swap": {"episodes": 0, "lost": 0, "gained": 0},
+    "gradient_norms": {},
+}
+
+
+def credited(world, policy, seeds=range(6), episodes=None):
+    episodes = episodes or kit.played(world, policy, seeds)
+    config, whole = world.config, [True] * len(episodes)
+    return assign_credit(
+        episodes, policy, world.matcher, config, whole, config.credit.leaves != "cheap", True
+    )
+
+
+def line(world, group, **more):
+    return {"phase": 2, **episode_metrics(group, world.config.credit), **more}
+
+
+def warned(world, *lines):
+    watch = Watch(world.config)
+    return [name for one in lines for name in watch.take(one)]
+
+
+class Altered:
+    """A script whose replies pass through a function."""
+
+    def __init__(self, script, alter):
+        self.prepare, self.gates = script.prepare, script.gates
+        self.replies = lambda views, speak: list(map(alter, views, script.replies(views, speak)))
+
+
+def test_a_sound_swarm_is_not_warned_about():
+    world, policy = kit.world(*QUICK), teacher(0.8)
+    groups = [credited(world, policy, range(6 * step, 6 * step + 6)) for step in range(8)]
+    audits = [
+        {**NO_AUDIT, "leaves": compare_leaves(world, policy, g), "swap": compare_swapped(world, policy, g)}
+        for g in groups
+    ]
+    assert sum(audit["leaves"]["both"] for audit in audits) > 50
+    assert (
+        warned(world, *(line(world, group, audit=a) for group, a in zip(groups, audits, strict=True))) == []
+    )
+
+
+def test_no_productive_cascades():
+    world = kit.world(*QUICK)
+    mute = Altered(FLOOD, lambda view, r: replace(r, action=Wait()) if isinstance(r.action, Report) else r)
+    idle = line(world, credited(world, mute))
+    assert "No productive cascades" in warned(world, *[idle] * 3) and warned(world, idle, idle) == []
+
+    def edges(script, *layers):
+        other = kit.world(*layers)
+        policy = Demonstrator(script, other.transcript)
+        return build_batch([credited(other, policy)], other.transcript, other.config, True).edges
+
+    assert not edges(mute) and edges(mute, "loss.mi_cascades=fallback") == edges(mute, "b5") != []
+    assert edges(FLOOD, "loss.mi_cascades=fallback") == edges(FLOOD)
+
+
+def test_free_riding():
+    """The messages are in a code, so cheap leaves find nothing and nobody gets credit."""
+
+    def flipped(view):
+        past = tuple(replace(exchange, seen=decoded(exchange.seen)) for exchange in view.past)
+        return replace(view, past=past, new=decoded(view.new))
+
+    def decoded(seen):
+        return tuple(
+            s if s.broadcast is None else replace(s, text=bytes.fromhex(s.text).decode()) for s in seen
+        )
+
+    class Coded:
+        prepare = FINDERS_ONLY.prepare
+
+        def gates(self, views):
+            return FINDERS_ONLY.gates(list(map(flipped, views)))
+
+        def replies(self, views, speak):
+            plain = FINDERS_ONLY.replies(list(map(flipped, views)), speak)
+            return [replace(r, message=r.message and r.message.encode().hex()) for r in plain]
+
+    def around_a_hub(world):
+        rules = Rules.of(world.config)
+        play(episodes := [around_hub(kit.task(world, n), rules, (n,)) for n in range(6)], Coded())
+        return credited(world, Coded(), episodes=episodes)
+
+    world = kit.world(*QUICK, "task.budget=4")
+    assert "Free riding" in warned(world, *[line(world, around_a_hub(world))] * 3)
+    world = kit.world(*QUICK, "task.budget=4", "credit.attribution=difference")
+    group = around_a_hub(world)
+    assert "Free riding" not in warned(world, *[line(world, group)] * 3)
+    for one in group:
+        finders = {p.shard for p in one.episode.task.planted if p.kind == "fragment"}
+        if one.episode.reporter.view.agent not in finders:  # Muting a finder loses the success and a slot.
+            assert one.by_agent == pytest.approx([1.2 * (agent in finders) for agent in range(8)], abs=0.02)
+
+
+def test_false_cheap_leaves():
+    # With no threshold, a message counts as a leaf of slots that it does not mention.
+    world = kit.world(*QUICK, "credit.leaf_similarity=0", "task.slots=4", "task.window=32", "swarm.agents=16")
+    hub = Scripted(1, 0, 0)
+    world = replace(world, topology=lambda n, k, seed: tuple(tuple(set(range(n)) - {a}) for a in range(n)))
+    group = credited(world, hub, range(12))
+    audit = {**NO_AUDIT, "leaves": compare_leaves(world, hub, group)}
+    assert warned(world, line(world, group, audit=audit)) == ["False cheap leaves"]
+    remedied = replace(world, config=load_config(["b9"], world.config))
+    leaves = [found for one in credited(remedied, hub, range(12)) for found in one.leaves.values()]
+    assert sum(map(len, leaves)) == audit["leaves"]["counterfactual"] < audit["leaves"]["cheap"] / 2
+    assert warned(remedied, line(world, group, audit=audit)) == []
+
+
+def test_vanishing_credit():
+    """Five agents tell one, five of those tell another, and that one tells the reporter."""
+    edges = [(5 * hub + n, 25 + hub) for hub in range(5) for n in range(5)]
+    edges += [*((25 + hub, 30) for hub in range(5)), (30, 31)]
+    graph = tuple(tuple(b for edge in edges if a in edge for b in edge if b != a) for a in range(32))
+
+    def by_depth(*layers):
+        world = kit.world(*QUICK, "swarm.agents=32", *layers)
+        name = (task := kit.task(world)).answer["name"]
+        policy = Puppet(
+            lambda view: view.agent < 31 and not has_spoken(view) and (view.agent < 25 or bool(view.new)),
+            lambda view: f"report name: {name}" if view.agent == 31 and view.new else "wait",
+            lambda view: name,
+        )
+        play([episode := Episode(task, Rules(Gate(temperature=0), 9), (0,), graph)], policy)
+        one = line(world, credited(world, policy, episodes=[episode]))
+        return list(one["attribution_by_depth"].values()), warned(world, one, one)
+
+    assert by_depth() == (pytest.approx([0.2, 0.2 / 5, 0.2 / 25]), ["Vanishing credit"])
+    assert by_depth("credit.attribution=sqrt") == (pytest.approx([0.2, 0.2 / 5**0.5, 0.2 / 5]), [])
+
+
+def test_one_kind_of_block_dominates():
+    world = kit.world("swarm.agents=4", "swarm.degree=2", "task.decoys=0")
+    learner = kit.learner(world)
+    policy = world.policy(learner.sampler())
+    group = credited(
+        world, policy, episodes=kit.played(world, policy, range(2), Gate(bias=1), same_task=True)
+    )
+    batch = build_batch([group], world.transcript, world.config, total_loss=False)
+
+    def scaled(gates, texts):
+        trajectories = [
+            replace(
+                t,
+                gates=[replace(x, weight=gates * x.weight) for x in t.gates],
+                texts=[replace(x, weight=texts * x.weight) for x in t.texts],
+            )
+            for t in batch.trajectories
+        ]
+        return replace(batch, trajectories=trajectories)
+
+    norms = block_norms(learner, scaled(1000, 1))
+    assert {"gate", "broadcast", "read", "wait"} <= norms.keys()
+    assert not any(parameter.grad is not None for parameter in learner.adapter.parameters.values())
+    learner.backward(replace(scaled(1000, 0), edges=()))
+    gradient = torch.cat([parameter.grad.ravel() for parameter in learner.adapter.parameters.values()])
+    assert norms["gate"] == pytest.approx(gradient.norm().item(), rel=1e-3)
+    for found, expected in ((norms, ["One kind of block dominates"]), ({"gate": 2.0, "read": 1.0}, [])):
+        assert warned(world, line(world, group, audit={**NO_AUDIT, "gradient_norms": found})) == expected
+
+
+def test_agents_that_are_not_interchangeable():
+    """Each signs its thoughts, and can do nothing with a context that another has signed."""
+
+    def signed(view, reply):
+        if any(exchange.reply.action_thought != str(view.agent) for exchange in view.past):
+            reply = Reply(Wait(), "wait")
+        return replace(reply, action_thought=str(view.agent))
+
+    signing = Altered(FLOOD, signed)
+    world = kit.world("swarm.agents=32")
+    group = credited(world, signing, range(20))
+    audit = {**NO_AUDIT, "swap": compare_swapped(world, signing, group)}
+    assert warned(world, line(world, group, audit=audit)) == ["Agents are not interchangeable"]
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        (Scripted(0, 0, 0), ["Collapse to silence"]),
+        (
+            Altered(Scripted(1, 1, 1), lambda view, r: replace(r, message=r.message and "hello")),
+            ["Runaway chatter"],
+        ),
+        (
+            Altered(Scripted(1, 0, 0), lambda view, r: replace(r, message=r.message and "name: Al")),
+            ["Corrupt messages"],
+        ),
+    ],
+)
+def test_collapses(script, expected):
+    world = kit.world("safeguards.window=2")
+    good, bad = (line(world, credited(world, policy)) for policy in (teacher(0.8), script))
+    assert warned(world, good, good, bad, bad, bad) == expected
+
+
+def test_throttling():
+    world = kit.world(*QUICK)
+    good = line(world, credited(world, FLOOD))
+    for retries, expected in ((2, []), (30, ["Throttling"])):
+        one = {**good, "remote": {"requests": 100, "retries": retries, "queue_seconds": 4.0}}
+        assert warned(world, one, one) == expected
+
+
+def test_a_run_that_falls_silent_names_and_keeps_its_last_good_checkpoint(tmp_path):
+    common = [
+        "smoke", "swarm.agents=4", "swarm.degree=2", "task.decoys=0", "swarm.gate_bias=2", "train.hold=99",
+        "train.check_tasks=1", "train.check_every=99", "train.diagnose_episodes=0", "safeguards.window=2",
+        "train.keep_checkpoints=1", "eval.tasks=4", "eval.size_tasks=0", "eval.probes=0", "eval.controls=[]",
+        "train.phase_steps=[0,2,8,0]", "train.learning_rate=5e-3",
+    ]  # fmt: skip
+    summary = running.train(load_config([*common, "loss.sparsity=1e4"]), tmp_path / "a", Progress())
+    (warning,) = (w for w in summary["safeguards"] if w["name"] == "Collapse to silence")
+    good = tmp_path / "a" / warning["sentence"].rstrip(".").rpartition(" ")[2]
+    assert summary["policies"]["trained"]["success"] == 0
+    assert RunFolder(tmp_path / "a").checkpoints() == [good, good.with_name("step-00000010")]
+    assert warning["sentence"] in (tmp_path / "a" / "report.html").read_text(encoding="utf-8")
+
+    with pytest.raises(UserError, match="lora_rank was 16 and is 4, but the checkpoint depends"):
+        running.train(load_config([*common, "model.lora_rank=4"]), tmp_path / "b", Progress(), good)
+    calmer = load_config([*common, "loss.sparsity=0", "train.learning_rate=1e-5"])
+    assert running.train(calmer, tmp_path / "b", Progress(), good)["policies"]["trained"]["success"] > 0
+    shared = int(good.name.partition("-")[2])
+    first, second = (list(RunFolder(tmp_path / name).lines("metrics.jsonl")) for name in "ab")
+    assert first[:shared] == second[:shared] and [m["step"] for m in second] == list(range(1, 11))
