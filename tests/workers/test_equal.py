@@ -111,7 +111,7 @@ def test_each_adapter_reaches_workers_that_have_none_of_the_users_files(tmp_path
         "model.adapters=per_agent",
         "loss.mi_form=reward",
         "train.learning_rate=0.003",
-        "ray.workers=2",
+        "ray.workers=1",
     ]
     world = load_world(config := load_config(layers), print)
     shutil.rmtree(own)

@@ -8,8 +8,6 @@ from itertools import product
 from statistics import median
 from typing import Any
 
-import torch
-
 from critswarm.backends.local.loading import load_learner
 from critswarm.bench.meters import timed
 from critswarm.config.scenario import scenarios
@@ -53,7 +51,7 @@ def compare_workers(config: Config, repeats: int, progress: Progress) -> dict[st
                     times.append(timed(run, local.network.device))
                 progress.advance(1)
             rows.append({"model": config.model.name, "agents": agents, "stage": stage, **_row(seconds)})
-        machine = {**learner.describe(), "threads": torch.get_num_threads()}
+    machine = {**local.describe(), "threads": config.model.threads or 1, "workers": config.ray.workers}
     return {"results": rows, "machine": machine}
 
 

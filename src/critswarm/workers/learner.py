@@ -45,10 +45,6 @@ class LearnerWithWorkers:
         """Learning and checkpoints are the inner learner's alone."""
         return getattr(self._inner, name)
 
-    def describe(self) -> dict[str, str]:
-        workers = f"{self._config.ray.workers} on Ray, {self._config.model.device}"
-        return {**self._inner.describe(), "workers": workers}
-
     def sampler(self, reference: bool = False) -> "SamplerWithWorkers":
         self._lease, self._reference = self._lease + 1, reference
         own = self._inner.sampler(reference)

@@ -1,5 +1,6 @@
 """What runs on an actor: a model with the latest adapter, and a copy of the driver's world."""
 
+import gc
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
@@ -40,6 +41,9 @@ class Worker:
             raise UserError(f"model.name = {config.model.name} has other weights than on the driver")
         self._world_name, self._lease = "", -1
         self._version: Version | None = None
+        # A full collection walks all of torch and transformers, and every other worker would wait for it.
+        gc.collect()
+        gc.freeze()
 
     def __call__(
         self, world: Stored, weights: Weights, lease: int, job: Job[Any, Any], items: Sequence[Any]

@@ -71,15 +71,23 @@ def _join(address: str) -> None:
             _keeping_sigterm(),
             # Or Ray would swap a loopback address for the one that routes to a public DNS server.
             _setting(ray_constants, "ENABLE_RAY_CLUSTER", remote),
+            # The port is open, so a server that does not answer as Ray does will not begin to.
+            _setting(ray_constants, "NUM_REDIS_GET_RETRIES", 1),
             # Workers import from the current directory, which may be someone else's run folder.
             chdir(Path(sys.executable).parent),
         ):
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
-        cause = " ".join(str(error.__cause__ or error).split())
         raise UserError(
-            f"ray.address = {address} could not be joined. This machine must be one of its nodes. {cause}"
+            f"ray.address = {address} could not be joined. It must be the head of a Ray cluster "
+            f"that has a node on this machine. {ray_says(error.__cause__ or error)}"
         ) from error
+
+
+def ray_says(error: BaseException) -> str:
+    """Ray's messages often hold a traceback, whose last line is the cause."""
+    last = str(error).strip().rpartition("\n")[2]
+    return f"Ray says: {last[:400]}"
 
 
 def _leave() -> None:
@@ -88,7 +96,7 @@ def _leave() -> None:
 
 
 @contextmanager
-def _setting(module: ModuleType, name: str, value: bool) -> Iterator[None]:
+def _setting(module: ModuleType, name: str, value: object) -> Iterator[None]:
     before = getattr(module, name)
     setattr(module, name, value)
     try:

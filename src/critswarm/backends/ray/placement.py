@@ -8,7 +8,6 @@ from critswarm.errors import UserError
 
 def check_room(settings: RayConfig, cpus: int, nodes: Sequence[Mapping[str, float]]) -> None:
     """Ray would wait for ever for an actor that fits no node. `nodes` holds the resources of each."""
-    needs = {"CPU": cpus, "GPU": settings.gpus}
 
     def fitting(node: Mapping[str, float]) -> int:
         by_cpus = int(node.get("CPU", 0) // cpus)
@@ -16,11 +15,11 @@ def check_room(settings: RayConfig, cpus: int, nodes: Sequence[Mapping[str, floa
         return min(by_cpus, int(node.get("GPU", 0)) * int(1 / settings.gpus)) if settings.gpus else by_cpus
 
     if (room := sum(map(fitting, nodes))) < settings.workers:
-        has = " and ".join(f"{sum(node.get(name, 0) for node in nodes):g} {name}s" for name in needs)
+        has = " and ".join(f"{sum(node.get(kind, 0) for node in nodes):g} {kind}s" for kind in ("CPU", "GPU"))
         raise UserError(
             f"ray.workers = {settings.workers}, but {'the cluster' if settings.address else 'this machine'} "
-            f"has {has}, which is room for {room}. A worker takes model.threads = {cpus} CPUs "
-            f"and ray.gpus = {settings.gpus:g} GPUs"
+            f"has {has}, which is room for {room}. A worker takes its share by model.threads = {cpus} "
+            f"and ray.gpus = {settings.gpus:g}"
         )
 
 

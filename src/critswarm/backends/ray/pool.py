@@ -9,7 +9,7 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError
 
-from critswarm.backends.ray.connection import connected
+from critswarm.backends.ray.connection import connected, ray_says
 from critswarm.backends.ray.placement import check_room, reservation
 from critswarm.config.ray import RayConfig
 from critswarm.errors import Paused, UserError
@@ -90,7 +90,7 @@ class Pool:
                     self._replace(busy[future], error)
                     waiting += [] if index is None else [index]
                     if (deaths := deaths + 1) > 2 * len(self._slots):
-                        raise Paused(f"Ray workers keep dying. {_cause(error)}")
+                        raise Paused(f"Ray workers keep dying. {ray_says(error)}")
                 elif not slot.started:
                     _result(future)
                     slot.busy, slot.started = None, True
@@ -116,11 +116,11 @@ class Pool:
         except _DEATHS as error:
             raise UserError(
                 f"a Ray worker could not start. Each node needs critswarm, and memory for the model. "
-                f"{_cause(error)}"
+                f"{ray_says(error)}"
             ) from error
 
     def _replace(self, number: int, error: BaseException) -> None:
-        self._note(f"Ray worker {number} died. Another takes its place and its work. {_cause(error)}")
+        self._note(f"Ray worker {number} died. Another takes its place and its work. {ray_says(error)}")
         ray.kill(self._slots[number].actor)
         actor = self._host.remote()
         self._slots[number] = _Slot(actor, actor.start.remote(self._build).future())
@@ -134,8 +134,3 @@ def _result(future: Future[Any]) -> Any:
     if isinstance(result := future.result(), UserError):
         raise result
     return result
-
-
-def _cause(error: BaseException) -> str:
-    last = str(error).strip().rpartition("\n")[2]
-    return f"Ray says: {last[:200]}"
