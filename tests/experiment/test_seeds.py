@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from critswarm.config.load import load_config
+from critswarm.experiment.plan import Cell, FaultLevels
 from critswarm.experiment.results import Point, Record, Scores
 from critswarm.experiment.seeds import difference, mean, score, score_difference
 from critswarm.experiment.summary import _at_crossing
@@ -44,3 +46,14 @@ def test_results_are_interpolated_to_the_crossing():
         steps=1, policies={}, verdict="", criteria=[{}] * 4, sweep=sweep, critical_bias={"value": -1.5}
     )
     assert _at_crossing(run).success == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "low", "high", "again"),
+    [("inconclusive", 1.1, 1.4, True), ("inconclusive", 1.2, 1.4, False), ("subcritical", 0.6, 0.9, False)],
+)
+def test_only_a_run_that_may_be_critical_needs_a_second_look(verdict, low, high, again):
+    m = {"value": (low + high) / 2, "low": low, "high": high}
+    run = Record(steps=1, policies={}, verdict=verdict, criteria=[{}] * 4, branching_ratio=m)
+    cell = Cell("a", load_config(), (), FaultLevels(), second_look=9)
+    assert run.covers(cell) != again and run.model_copy(update={"second_look": 9}).covers(cell)

@@ -6,15 +6,19 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import psutil
 import pytest
 
 from critswarm.errors import UserError
 from critswarm.experiment.plan import read_plan
+from critswarm.experiment.results import Record
 from critswarm.experiment.study import study
+from critswarm.experiment.work import run_cell
 from critswarm.progress import Progress
 from critswarm.runs.folder import RunFolder
+from critswarm.runs.traces import read_records
 from critswarm.train.run import train
 
 HOSTILE = "=1+1 <script>alert(1)</script>"
@@ -132,6 +136,19 @@ def test_a_study_shares_resumes_and_writes_its_results(done, tmp_path):
         with pytest.raises(UserError, match=f"holds a different study.*{cause}"):
             study(given, overrides, copy, 1, Progress())
     assert (copy / "results.json").read_bytes() == stored
+
+
+def test_a_second_look_takes_fresh_probes(done, tmp_path, monkeypatch):
+    file, out, _ = done
+    cell = replace(read_plan(file).variants["b4"].cells[0], second_look=99)
+    run = RunFolder(shutil.copytree(out / "runs" / cell.name, tmp_path / "run"))
+    monkeypatch.setattr(Record, "may_be_critical", True)
+    record = run_cell(cell, run.path, None, Progress())
+    first, second = (
+        [line for _, line in read_records(run.trace(n))] for n in ("probes", "probes-second-look")
+    )
+    assert record.second_look == 99 and not {b["episode"] for b in first} & {b["episode"] for b in second}
+    assert record.first_generation == sum("b0" in b["parents"] for b in second) / 2
 
 
 def test_a_run_that_fails_is_named_and_left_out(tmp_path):

@@ -7,10 +7,10 @@ import kit
 import pytest
 
 from critswarm.progress import Progress
-from critswarm.study.controls import against, matched_gossip
+from critswarm.study.controls import against, matched
 from critswarm.study.evaluate import HeldOut
 from critswarm.swarm.interventions import SwappedShards, around_hub
-from critswarm.swarm.scripted import FINDERS_ONLY, FLOOD
+from critswarm.swarm.scripted import FINDERS_ONLY, FLOOD, blind_gossip, gossip
 
 QUIET = Progress()
 
@@ -27,13 +27,19 @@ def near(chance, count=200):
 
 @pytest.mark.parametrize("broadcasts", [0, 2, 6, 15])
 def test_gossip_broadcasts_as_much_as_it_is_asked_to(broadcasts):
-    result = matched_gossip(tasks(count=60), broadcasts, QUIET)
+    result = matched(gossip, tasks(count=60), broadcasts, QUIET)
     assert result["matched"] and result["broadcasts"] == pytest.approx(broadcasts, rel=0.02)
     assert (result["relay_rate"] > 0) == (broadcasts > 3) == (result["find_rate"] == 1)
 
 
+def test_blind_gossip_wastes_the_same_broadcasts():
+    blind, aware = (matched(script, tasks(count=30), 15, QUIET) for script in (blind_gossip, gossip))
+    assert blind["broadcasts"] == pytest.approx(15, rel=0.1) and blind["find_rate"] == blind["relay_rate"]
+    assert blind["success"] < 0.5 < aware["success"]
+
+
 def test_gossip_says_when_it_cannot_talk_that_much():
-    result = matched_gossip(held := tasks(count=10), 500, QUIET)
+    result = matched(gossip, held := tasks(count=10), 500, QUIET)
     assert not result["matched"] and result.items() >= held.results(FLOOD, QUIET).items()
 
 

@@ -27,8 +27,8 @@ def show_policies(policies: Mapping[str, Any]) -> None:
     out.print(f"Held-out results on {policies['trained']['episodes']} tasks, with 95% intervals")
     rows = [[POLICIES.get(name, name), *result_cells(result)] for name, result in policies.items()]
     out.print("\n".join(table([["", *RESULT_COLUMNS], *rows])))
-    if not policies.get("gossip", {}).get("matched", True):
-        out.print("Gossip could not be brought within 2% of the trained swarm's broadcasts.")
+    for name in (name for name, result in policies.items() if not result.get("matched", True)):
+        out.print(f"The broadcasts of {POLICIES[name]} could not be brought within 2% of the swarm's.")
 
 
 def result_cells(result: Mapping[str, Any]) -> list[str]:

@@ -29,7 +29,9 @@ from critswarm.config.values import (
     Weight,
 )
 
-Control = Literal["untrained", "no_comm", "flood", "gossip", "hub", "swapped_messages", "swapped_shards"]
+Control = Literal[
+    "untrained", "no_comm", "flood", "gossip", "blind_gossip", "hub", "swapped_messages", "swapped_shards"
+]
 CONTROLS: tuple[Control, ...] = get_args(Control)
 
 

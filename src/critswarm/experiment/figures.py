@@ -12,6 +12,7 @@ from critswarm.report.wording import POLICIES
 
 _AXES = {
     "branching_ratio": "m",
+    "first_generation": "relays of a finding",
     "success": "success",
     "broadcasts": "broadcasts per episode",
     "efficiency": "E",
@@ -34,7 +35,7 @@ def _against(
 ) -> Figure:
     series = [
         Series.of_estimates(
-            label, [(x, row[key]) for x, row in sorted(line, key=lambda p: p[0])], "joined", tone
+            label, [(x, _whole(row, key)) for x, row in sorted(line, key=lambda p: p[0])], "joined", tone
         )
         for tone, (label, line) in enumerate(lines.items())
     ]
@@ -44,10 +45,16 @@ def _against(
     return Figure(f"{name}-{key}", title, x_label, _AXES[key], series, cover=[(x, 0) for x in xs[:1]])
 
 
+def _whole(row: Row, key: str) -> Row | None:
+    """m cannot be measured in a silent swarm, so a mean of the other seeds would be too high."""
+    found: Row | None = row[key]
+    return found if found and found["seeds"] == row.get("seeds", found["seeds"]) else None
+
+
 def _curves(results: Results, rows: Mapping[str, Row], key: str) -> Iterator[Figure]:
     lines = results.curves[key]
     points = {label: [(results.setting(n, key), rows[n]) for n in names] for label, names in lines.items()}
-    for measure in ("branching_ratio", "success", "broadcasts"):
+    for measure in ("branching_ratio", "first_generation", "success", "broadcasts"):
         yield _against(key, key, points, measure, f"{_AXES[measure]} against {key}")
     for number, (label, names) in enumerate(lines.items()):
         series = []
@@ -75,7 +82,7 @@ def _sweeps(results: Results, rows: Sequence[Row]) -> Iterator[Figure]:
             "sweep", "bias added to the gate's logit", lines, key, f"{_AXES[key]} against the bias"
         )
     by_m = {
-        label: [(row["branching_ratio"]["value"], row) for _, row in line if row["branching_ratio"]]
+        label: [(row["branching_ratio"]["value"], row) for _, row in line if _whole(row, "branching_ratio")]
         for label, line in lines.items()
     }
     figure = _against("sweep-by-m", "m", by_m, "efficiency", "E against m")

@@ -14,7 +14,7 @@ from critswarm.config.load import Layer, changed, flatten, leaves, load_config, 
 from critswarm.config.paths import found_in
 from critswarm.config.scenario import talks
 from critswarm.config.schema import Config
-from critswarm.config.values import Number, Section, Several, Share, Size, Text
+from critswarm.config.values import Count, Number, Section, Several, Share, Size, Text
 from critswarm.errors import UserError
 
 _NAME = re.compile(r"[a-z0-9]([a-z0-9._-]{0,38}[a-z0-9])?")
@@ -49,6 +49,7 @@ class _File(_Layers):
     title: Text = ""
     seeds: _Seeds = 3
     reference: Text = ""
+    second_look: Count = 0
     variants: Annotated[dict[str, _Variant], Field(min_length=1)]
     curves: dict[str, dict[str, Several[str]]] = Field(default_factory=dict)
 
@@ -61,6 +62,8 @@ class Cell:
     config: Config
     biases: tuple[float, ...]
     faults: FaultLevels
+    second_look: int = 0
+    """The turns of probes at each size for a run whose first probes leave `critical` open."""
 
     @property
     def name(self) -> str:
@@ -98,7 +101,7 @@ def read_plan(path: Path, overrides: Sequence[Layer] = ()) -> Plan:
         for name, variant in file.variants.items():
             with blamed(f"variant {name}"):
                 config = load_config([*common, *variant.layers(path.parent)])
-                variants[name] = _variant(name, variant, config, variant.seeds or file.seeds)
+                variants[name] = _variant(name, variant, config, file)
         plan = Plan(file.title or path.stem, file.reference or next(iter(variants)), variants, file.curves)
         _check(plan)
     return plan
@@ -117,17 +120,20 @@ def blamed(where: str) -> Iterator[None]:
         raise UserError(f"{where}: {error}") from None
 
 
-def _variant(name: str, variant: _Variant, config: Config, seeds: int) -> Variant:
+def _variant(name: str, variant: _Variant, config: Config, file: _File) -> Variant:
     if not _NAME.fullmatch(name):
         raise UserError("its name becomes a folder's, so it takes up to 40 of a-z, 0-9 and inner . _ -")
     if variant.sweep and not (talks(config) and config.eval.probes):
         raise UserError("a sweep needs agents that speak, and eval.probes above 0")
     # Each seed has held-out tasks of its own, so an interval over seeds covers the draw of tasks too.
     configs = [
-        changed(config, {"seed": config.seed + n, "eval.seed": config.eval.seed + n}) for n in range(seeds)
+        changed(config, {"seed": config.seed + n, "eval.seed": config.eval.seed + n})
+        for n in range(variant.seeds or file.seeds)
     ]
     biases = tuple(sorted({*variant.sweep, 0.0})) if variant.sweep else ()
-    return Variant(variant.label or name, tuple(Cell(name, c, biases, variant.faults) for c in configs))
+    return Variant(
+        variant.label or name, tuple(Cell(name, c, biases, variant.faults, file.second_look) for c in configs)
+    )
 
 
 def _check(plan: Plan) -> None:

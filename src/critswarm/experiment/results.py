@@ -12,6 +12,7 @@ from critswarm.errors import UserError
 from critswarm.experiment.plan import Cell, Plan, blamed
 from critswarm.runs.files import write_file
 from critswarm.runs.identity import FREE, changed_settings
+from critswarm.stats.verdict import M_TOLERANCE
 from critswarm.textfile import parse_json, read_text
 
 FORMAT = 1
@@ -63,7 +64,12 @@ class Record(_Stored):
     verdict: str
     branching_ratio: Interval | None = None
     growth_exponent: Interval | None = None
+    first_generation: Value | None = None
+    """Broadcasts that a probe's root causes itself. Unlike m, a nearly silent swarm has it too."""
+    second_look: int = 0
+    """If not 0, the four values above come from fresh probes with this allowance of turns."""
     criteria: tuple[Criterion, Criterion, Criterion, Criterion]
+    sizes: dict[int, Scores] = {}
     warnings: list[str] = []
     training: list[tuple[int, Value, Value]] = []
     """For each tenth of the swarm's steps: its last step, the success, and the broadcasts of an agent."""
@@ -71,7 +77,16 @@ class Record(_Stored):
     critical_bias: Interval | None = None
     faults: list[Fault] = []
 
+    @property
+    def may_be_critical(self) -> bool:
+        m = self.branching_ratio
+        if self.verdict != "inconclusive" or m is None or m.low is None or m.high is None:
+            return False
+        return m.low <= 1 + M_TOLERANCE and m.high >= 1 - M_TOLERANCE
+
     def covers(self, cell: Cell) -> bool:
+        if self.second_look != cell.second_look and (self.second_look or self.may_be_critical):
+            return False
         faults = [(fault.kind, fault.level) for fault in self.faults]
         return (tuple(point.bias for point in self.sweep), faults) == (cell.biases, fault_levels(cell))
 

@@ -20,6 +20,7 @@ def summarise(results: Results) -> dict[str, list[Row]]:
     return {
         "variants": [{"variant": name, **_variant(entry, reference)} for name, entry in entries],
         "controls": [{"variant": name, **row} for name, entry in entries for row in _controls(entry)],
+        "sizes": [{"variant": name, **row} for name, entry in entries for row in _sizes(entry)],
         "sweeps": [{"variant": name, **row} for name, entry in entries for row in _sweep(entry)],
         "critical_points": [{"variant": name, **row} for name, entry in entries for row in _critical(entry)],
         "faults": [{"variant": name, **row} for name, entry in entries for row in _faults(entry)],
@@ -33,6 +34,7 @@ def _variant(entry: Entry, reference: Entry) -> Row:
         "seeds": len(entry.runs),
         "planned": len(entry.seeds),
         **_scores(_trained(entry), None if entry is reference else _trained(reference)),
+        "first_generation": mean({seed: run.first_generation for seed, run in entry.runs.items()}, 0),
         "verdicts": dict(Counter(run.verdict for run in runs)),
         "criteria": [_criterion(entry, number) for number in range(4)],
         "pooled": entry.pooled and entry.pooled.model_dump(mode="json"),
@@ -71,11 +73,17 @@ def _controls(entry: Entry) -> list[Row]:
     ]
 
 
+def _sizes(entry: Entry) -> list[Row]:
+    sizes = _by((n, seed, scores) for seed, run in entry.runs.items() for n, scores in run.sizes.items())
+    return [{"agents": agents, **_scores(sizes[agents], None)} for agents in sorted(sizes)]
+
+
 def _sweep(entry: Entry) -> list[Row]:
     points = _by((point.bias, seed, point) for seed, run in entry.runs.items() for point in run.sweep)
     return [
         {
             "bias": bias,
+            "seeds": len(points[bias]),
             **_scores(points[bias], points[0] if bias else None),
             **{key: mean(_values(points[bias], key), 0) for key in ("branching_ratio", "moment_ratio")},
         }

@@ -55,7 +55,7 @@ def _tables(results: Results, summary: Mapping[str, list[Row]]) -> Iterator[Tabl
     yield Table(
         "differences",
         "Paired differences",
-        f"Each variant less {reference}, seed by seed, on the same tasks. Success is in percentage points.",
+        f"Each variant less {reference}, in the seeds that both have. Success is in percentage points.",
         table([r for r in variants if r["success_difference"]], *_CHANGES, "branching_ratio_difference"),
     )
     yield Table(
@@ -73,6 +73,12 @@ def _tables(results: Results, summary: Mapping[str, list[Row]]) -> Iterator[Tabl
         "Controls",
         "A difference is the control less the trained swarm. Gossip is matched to its broadcasts within 2%.",
         table(summary["controls"], "policy", *_SCORES, *_CHANGES[:2]),
+    )
+    yield Table(
+        "sizes",
+        "Other swarm sizes",
+        "Success of the trained swarm, on a sample of tasks of its own at each size.",
+        _by_size(summary["sizes"], labels),
     )
     yield Table(
         "sweeps",
@@ -101,6 +107,15 @@ def _tables(results: Results, summary: Mapping[str, list[Row]]) -> Iterator[Tabl
     )
 
 
+def _by_size(rows: Sequence[Row], labels: Mapping[str, str]) -> list[list[str]]:
+    cells = {(row["variant"], row["agents"]): _cell(row, "success") for row in rows}
+    sizes, names = sorted({n for _, n in cells}), dict.fromkeys(name for name, _ in cells)
+    return [
+        ["Variant", *(f"N = {n}" for n in sizes)],
+        *([labels[name], *(cells.get((name, n), "–") for n in sizes)] for name in names),
+    ]
+
+
 def _head(key: str) -> str:
     name = _STYLES.get(base := key.removesuffix("_difference"), (key.capitalize(),))[0]
     return name if base == key else f"Δ {name}"
@@ -127,9 +142,7 @@ def _cell(row: Row, key: str) -> str:
     text = interval(found, _STYLES[base][1])
     if base != key:
         text = ("+" if found["value"] > 0 else "") + text.replace("%", "")
-    return text + f" in {found['seeds']}" * (
-        base == key and found["seeds"] != row.get("seeds", found["seeds"])
-    )
+    return text if found["seeds"] == row.get("seeds", found["seeds"]) else f"{text} in {found['seeds']}"
 
 
 def _criteria(row: Row) -> Iterator[list[str]]:

@@ -1,5 +1,6 @@
 """What a study's worker does: train a shared beginning, or take one cell from there to its record."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,14 +8,20 @@ from typing import Any
 import numpy as np
 
 from critswarm.config.load import flatten
+from critswarm.config.scenario import scenarios, talks
 from critswarm.config.schema import Config
 from critswarm.experiment.plan import Cell
 from critswarm.experiment.results import Record, fault_levels
 from critswarm.progress import Progress
 from critswarm.report.build import write_report
 from critswarm.runs.folder import RunFolder
+from critswarm.runs.traces import write_trace
+from critswarm.seeds import seed_of
+from critswarm.stats.trace import Trace
+from critswarm.stats.verdict import calibrated_verdict
 from critswarm.study.controls import against
 from critswarm.study.evaluate import HeldOut
+from critswarm.study.probes import run_probes
 from critswarm.study.stored import opened_run
 from critswarm.study.sweep import sweep
 from critswarm.swarm.rules import Rules
@@ -29,16 +36,43 @@ def grow_trunk(config: Config, out: Path, origin: Path | None, progress: Progres
 
 def run_cell(cell: Cell, out: Path, origin: Path | None, progress: Progress) -> Record:
     summary, run = train(cell.config, out, progress, origin), RunFolder(out)
-    return Record.model_validate(
-        {
-            **summary["analysis"],
-            "steps": summary["steps"],
-            "policies": summary["policies"],
-            "warnings": list(dict.fromkeys(warning["name"] for warning in summary["safeguards"])),
-            "training": _training(run),
-            **_interventions(cell, run, summary["steps"], progress),
-        }
-    )
+    found = {
+        **_verdict(summary["analysis"], cell.config),
+        "criteria": summary["analysis"]["criteria"],
+        "steps": summary["steps"],
+        "policies": summary["policies"],
+        "sizes": {size["agents"]: size for size in run.read("sizes.json")["sizes"]},
+        "warnings": list(dict.fromkeys(warning["name"] for warning in summary["safeguards"])),
+        "training": _training(run),
+    }
+    if cell.second_look and Record.model_validate(found).may_be_critical:
+        found |= {**_verdict(_look_again(cell, run, progress), cell.config), "second_look": cell.second_look}
+    return Record.model_validate(found | _interventions(cell, run, summary["steps"], progress))
+
+
+def _verdict(analysis: Mapping[str, Any], config: Config) -> dict[str, Any]:
+    if not (config.eval.probes and talks(config)):
+        return {"verdict": "not probed"}
+    largest = analysis["by_size"][-1] if analysis["by_size"] else None
+    return {
+        "verdict": analysis["verdict"],
+        "branching_ratio": None if config.swarm.fully_connected else analysis["branching_ratio"],
+        "growth_exponent": analysis["growth_exponent"],
+        "first_generation": largest and largest["first_generation"] / largest["cascades"],
+    }
+
+
+def _look_again(cell: Cell, run: RunFolder, progress: Progress) -> dict[str, Any]:
+    """The probes are fresh, because the first ones were chosen for being near 1."""
+    settings = cell.config.eval
+    more = {"eval.seed": seed_of(settings.seed, "second look"), "eval.probe_turns": cell.second_look}
+    with opened_run(run.path, [flatten(cell.config), more], progress) as (world, learner, _):
+        policy, sizes = world.policy(learner.sampler()), sorted(set(settings.sizes))
+        lines = [
+            line for n in sizes for line in run_probes(world, policy, scenarios(cell.config, [n]), progress)
+        ]
+    write_trace(run.trace("probes-second-look"), lines)
+    return calibrated_verdict(Trace.from_records(lines), seed=settings.seed)
 
 
 def _training(run: RunFolder) -> list[tuple[float, ...]]:

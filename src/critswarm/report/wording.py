@@ -11,6 +11,7 @@ POLICIES = {
     "no_comm": "no communication",
     "flood": "flooding (scripted)",
     "gossip": "gossip (scripted)",
+    "blind_gossip": "blind gossip (scripted)",
     "hub": "hub (scripted)",
     "swapped_messages": "swapped messages",
     "swapped_shards": "swapped shards",

@@ -17,6 +17,10 @@ _OWN_TOPOLOGY = (
     "The run has its own topology. The critical value of D and the simulated pass rates are those of "
     "random regular graphs, and may not apply to it."
 )
+_FULLY_CONNECTED = (
+    "In a fully connected swarm everyone hears the root itself, so there is no second generation, "
+    "and m says nothing about how much the swarm talks."
+)
 
 
 def analyze_source(
@@ -57,4 +61,6 @@ def analyze_run(
     )
     if run.config.swarm.topology != PLUGINS["swarm.topology"]:
         result["cautions"] = [*result["cautions"], _OWN_TOPOLOGY]
+    if run.config.swarm.fully_connected:
+        result["cautions"] = [*result["cautions"], _FULLY_CONNECTED]
     return {**result, "all_fragments": None if merged is None else calibrated_verdict(merged, seed=seed)}

@@ -24,11 +24,13 @@ _RESULTS = (
     "summary.json",
     "report.html",
     "replays.json",
+    "sizes.json",
     "measured.json",
     "sweeps",
     "traces/eval.jsonl",
     "traces/probes.jsonl",
     "traces/probes-all-fragments.jsonl",
+    "traces/probes-second-look.jsonl",
     "adapter",
 )
 """What describes one policy, and so goes out of date when training goes on."""

@@ -9,7 +9,7 @@ from critswarm.stats.trace import Trace
 
 VERDICTS = ("subcritical", "critical", "supercritical", "inconclusive")
 
-_CRITICAL_M, _M_TOLERANCE = 1.0, 0.12
+_CRITICAL_M, M_TOLERANCE = 1.0, 0.12
 _CRITICAL_D, _D_TOLERANCE = 2 / 3, 1 / 6
 _MAX_SHARE = 0.05
 _MIN_EPISODES_FOR_CRITICAL = 100
@@ -42,9 +42,9 @@ def judge(branching: Branching) -> tuple[str, str]:
     m, growth = branching.branching_ratio, branching.growth_exponent
     if m is None or growth is None:
         return "inconclusive", " ".join(branching.missing)
-    m_says = _regime(m, _CRITICAL_M, _M_TOLERANCE)
+    m_says = _regime(m, _CRITICAL_M, M_TOLERANCE)
     growth_says = _regime(growth, _CRITICAL_D, _D_TOLERANCE)
-    m_text = f"m = {m} {_position(m_says, _CRITICAL_M, _M_TOLERANCE)}"
+    m_text = f"m = {m} {_position(m_says, _CRITICAL_M, M_TOLERANCE)}"
     growth_text = f"D = {growth} {_position(growth_says, _CRITICAL_D, _D_TOLERANCE)}"
     evidence = f"{m_text}, and {growth_text}."
 
@@ -110,7 +110,7 @@ def _against_sub(branching: Branching) -> str | None:
         return censoring
     # Agents that another cascade has taken can't relay this one, which lowers m by up to their share.
     crowding = _crowding(sizes)
-    if crowding and m and m.value >= (_CRITICAL_M - _M_TOLERANCE) * (1 - sizes[-1].busy_share):
+    if crowding and m and m.value >= (_CRITICAL_M - M_TOLERANCE) * (1 - sizes[-1].busy_share):
         return crowding
     return None
 
@@ -118,7 +118,7 @@ def _against_sub(branching: Branching) -> str | None:
 def _against_super(branching: Branching) -> str | None:
     # With repeats D is near 1 at the critical point too, so m must decide, and echoes inflate m.
     new = branching.new_speaker_ratio
-    if new and _regime(new, _CRITICAL_M, _M_TOLERANCE) != "supercritical":
+    if new and _regime(new, _CRITICAL_M, M_TOLERANCE) != "supercritical":
         return f"Without the agents who had already spoken in their cascade, m is only {new}."
     return None
 

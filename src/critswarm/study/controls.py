@@ -13,7 +13,7 @@ from critswarm.progress import Progress
 from critswarm.study.evaluate import HeldOut, Outcome, summarise
 from critswarm.swarm.gate import SHUT, Gate
 from critswarm.swarm.interventions import SwappedMessages, SwappedShards, around_hub
-from critswarm.swarm.scripted import FINDERS_ONLY, FLOOD, gossip
+from critswarm.swarm.scripted import FINDERS_ONLY, FLOOD, Scripted, blind_gossip, gossip
 from critswarm.world import World
 
 Result = dict[str, Any]
@@ -46,7 +46,8 @@ def against(
         "untrained": lambda: summarise(model(tasks, reference=True)),
         "no_comm": lambda: summarise(model(tasks, SHUT)),
         "flood": lambda: tasks.results(FLOOD, progress, Gate()),
-        "gossip": lambda: matched_gossip(tasks, results["trained"]["broadcasts"], progress),
+        "gossip": lambda: matched(gossip, tasks, results["trained"]["broadcasts"], progress),
+        "blind_gossip": lambda: matched(blind_gossip, tasks, results["trained"]["broadcasts"], progress),
         "hub": lambda: replace(tasks, kind=around_hub).results(FINDERS_ONLY, progress, Gate()),
         "swapped_messages": lambda: summarise(model(_with_swapped_messages(tasks, own))),
         "swapped_shards": lambda: summarise(model(replace(tasks, kind=SwappedShards))),
@@ -54,17 +55,19 @@ def against(
     return results | {name: controls[name]() for name in names}
 
 
-def matched_gossip(tasks: HeldOut, broadcasts: float, progress: Progress) -> Result:
-    """The script, with its chance of relaying set so that it broadcasts as much. Success has no say in it.
+def matched(
+    script_at: Callable[[float], Scripted], tasks: HeldOut, broadcasts: float, progress: Progress
+) -> Result:
+    """The script, at the level from 0 to 2 at which it broadcasts as much. Success has no say in it.
 
-    A swarm may talk more than flooding does. Then this is flooding, and `matched` is false.
+    A swarm may talk more than the script can. Then this is its loudest, and `matched` is false.
     """
     tried: dict[float, Result] = {}
 
     def excess(level: float) -> float:
         """0 within the tolerance, which ends the search."""
         if level not in tried:
-            script = gossip(level)
+            script = script_at(level)
             rates = {"find_rate": script.find_rate, "relay_rate": script.relay_rate}
             tried[level] = tasks.results(script, Progress(), Gate()) | rates
         more = float(tried[level]["broadcasts"] - broadcasts)

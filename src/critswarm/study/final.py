@@ -8,7 +8,7 @@ from critswarm.progress import Progress
 from critswarm.runs.folder import RunFolder
 from critswarm.runs.traces import write_trace
 from critswarm.study.controls import compare
-from critswarm.study.evaluate import HeldOut, Outcome
+from critswarm.study.evaluate import HeldOut, Outcome, summarise
 from critswarm.study.probes import run_probes
 from critswarm.study.records import Record, credited_records
 from critswarm.study.replays import Replays, warm_start_replays, write_replays
@@ -29,11 +29,13 @@ def measure(run: RunFolder, world: World, learner: Learner, progress: Progress) 
     sizes = sorted(set(settings.sizes))
     others = [n for n in sizes if n not in config.swarm.agents and settings.size_tasks and talks(config)]
     progress.stage("Other swarm sizes", settings.size_tasks * len(others))
+    by_size: dict[int, list[Outcome]] = {}
     for n in others:
         tasks = HeldOut(world, scenarios(config, [n]), settings.size_tasks, (settings.seed, "size", n))
-        records += [
-            r for c in tasks.credited(policy, progress, counterfactual=True) for r in credited_records(c)
-        ]
+        for credited in tasks.credited(policy, progress, counterfactual=True):
+            by_size.setdefault(n, []).append(Outcome.of(credited.episode, credited.score))
+            records += credited_records(credited)
+    run.write("sizes.json", {"sizes": [{"agents": n, **summarise(found)} for n, found in by_size.items()]})
     write_trace(run.trace("eval"), records)
 
     if settings.probes and talks(config):

@@ -118,7 +118,7 @@ class Scripted:
             return "wait"
         starting = view.past[-1].reply.deferred if view.past else not view.new
         if question.reads == "span":
-            if starting or any(seen.broadcast is None for seen in view.new):
+            if starting or not view.new or any(seen.broadcast is None for seen in view.new):
                 windows = question.shard_tokens // question.window
                 return f"span {int(uniform(*view.key, 'span') * windows) * question.window} {question.window}"
         # Windows with the key come first, so the search is over at the first one without it.
@@ -138,6 +138,12 @@ FINDERS_ONLY = Scripted(find_rate=1, relay_rate=0, idle_rate=0)
 def gossip(level: float) -> Scripted:
     """From silence at 0, through finders only at 1, to flooding at 2. A coin decides who relays news."""
     return Scripted(find_rate=min(level, 1), relay_rate=max(level - 1, 0), idle_rate=0)
+
+
+def blind_gossip(level: float) -> Scripted:
+    """From silence at 0 to speaking in every turn at 2. The coin takes no notice of what the agent knows."""
+    rate = (level / 2) ** 2
+    return Scripted(find_rate=rate, relay_rate=rate, idle_rate=rate)
 
 
 def teacher(relay_rate: float) -> Scripted:

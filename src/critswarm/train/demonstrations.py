@@ -22,6 +22,7 @@ _BIASES = (-1.0, 1.0, 2.0, 3.0, 3.0, 5.0)
 """Gates open more often than their label says, so that messages and busy inboxes are practised too."""
 _EMPTY_TURN_SHARE = 0.03
 _AGENTS_PER_EPISODE = 4
+_PLAIN = Rules(Gate(), max_steps=16)
 
 
 class _Rehearsal(Episode):
@@ -41,13 +42,15 @@ class _Rehearsal(Episode):
 
 
 def demonstrate(
-    task: Task, transcript: Transcript, relay_rate: float, key: Key, always_awake: bool = False
+    task: Task, transcript: Transcript, relay_rate: float, key: Key, rules: Rules = _PLAIN
 ) -> list[Trajectory]:
     """A few agents of one scripted episode, the reporter among them."""
     rng = generator(*key, "demonstration")
     agents = task.scenario.agents
     gate = Gate(bias=pick(rng, _BIASES)) if agents > 1 else SHUT
-    episode = _Rehearsal(task, Rules(gate, 16, always_awake), key)
+    episode = _Rehearsal(
+        task, replace(rules, gate=gate, max_steps=_PLAIN.max_steps, faults=_PLAIN.faults), key
+    )
     play([episode], Demonstrator(teacher(relay_rate), transcript))
     # Most agents find nothing. Those with a record have the most to teach.
     interest = rng.exponential(size=agents)
