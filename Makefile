@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 OUT ?= runs/nano
 
-.PHONY: run test lint
+.PHONY: run test test-tinker lint
 
 run: .venv/core
 	$(BIN)/critswarm train nano $(ARGS) --out $(OUT)
 
 test: .venv/dev
 	$(BIN)/pytest -n 2 $(ARGS)
+
+test-tinker: .venv/dev
+	.ci/tinker-install
+	$(BIN)/python tests/tinker_kit/server.py .ci/tinker-tests $(FORM)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

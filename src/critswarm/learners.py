@@ -1,18 +1,59 @@
 """Choose and load the back end that a config asks for."""
 
+import os
 from collections.abc import Callable
-from typing import Any
+from contextlib import ExitStack
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
+from critswarm.backends.meter import Meter
 from critswarm.backends.protocols import Learner
 from critswarm.config.schema import Config
+from critswarm.errors import UserError
 from critswarm.task.matching import ngram_vectors
 
+if TYPE_CHECKING:
+    from critswarm.backends.tinker.service import Service
 
-def load_learner(config: Config, note: Callable[[str], None]) -> Learner:
-    from critswarm.backends.local import loading
 
-    learner = loading.load_learner(config, note)
-    return _with_reward_form(learner, config) if config.mi_form == "reward" else learner
+def check_backend(config: Config) -> None:
+    """Name a missing key, or a model that the service lacks, before anything is downloaded or read."""
+    if config.backend == "tinker":
+        _service(config, Meter(0), lambda text: None).close([])
+
+
+def load_learner(config: Config, note: Callable[[str], None], meter: Meter | None = None) -> Learner:
+    """`meter` counts a paid service's tokens. Without one they are counted, and capped, from 0."""
+    with ExitStack() as on_failure:
+        learner: Learner
+        if config.backend == "tinker":
+            service = _service(config, meter or Meter(config.tinker.max_tokens), note)
+            on_failure.callback(service.close, [])
+            from critswarm.backends.tinker.learner import TinkerLearner
+
+            learner = TinkerLearner(service, config)
+            note(f"On Tinker, {learner.describe()['substitutes']}.")
+        else:
+            from critswarm.backends.local import loading
+
+            learner = loading.load_learner(config, note)
+        if config.ray.workers:
+            from critswarm.workers import with_workers
+
+            learner = with_workers(learner, config, note)
+            on_failure.callback(learner.close)
+        if config.mi_form == "reward":
+            learner = _with_reward_form(learner, config)
+        on_failure.pop_all()
+    return learner
+
+
+def _service(config: Config, meter: Meter, note: Callable[[str], None]) -> "Service":
+    if not find_spec("tinker"):
+        raise UserError("backend = tinker needs Tinker's SDK. In the checkout, run: pip install '.[tinker]'")
+    from critswarm.backends.tinker.service import Service
+
+    return Service(config, meter, note)
 
 
 def _with_reward_form(learner: Learner, config: Config) -> Learner:
@@ -26,7 +67,9 @@ def _with_reward_form(learner: Learner, config: Config) -> Learner:
 
 
 def model_fingerprint(config: Config) -> dict[str, Any]:
-    """Empty for a hub model that has not been downloaded."""
-    from critswarm.backends.hub import model_sha256
+    """Empty for a hub model that has not been downloaded, or whose weights are the service's."""
+    from critswarm.backends.hub import locate, model_sha256
 
+    if config.backend == "tinker" and not os.path.isdir(locate(config.model.name)):  # noqa: PTH112
+        return {}
     return {"model_sha256": sha256} if (sha256 := model_sha256(config.model.name)) else {}

@@ -14,14 +14,14 @@ from critswarm.bench.workload import Workload
 from critswarm.config.scenario import Scenario, phase_scenarios, scenarios, trained_as
 from critswarm.world import World
 
-_FLOODING = 0.99
+FLOODING = 0.99
 _LIBRARIES_MB = 600
 
 
 def estimate(world: World) -> dict[str, Any]:
     """Token counts are [quiet, loud]: at the warm start's relay rate, and if agents relay all news."""
     config = world.config
-    rates = (config.warm_start.relay_rate, _FLOODING)
+    rates = (config.warm_start.relay_rate, FLOODING)
     known: dict[tuple[Scenario, float], tuple[int, int]] = {}
 
     def per_group(choices: list[Scenario], rate: float, kind: int) -> float:

@@ -6,6 +6,7 @@ from typing import Any
 
 from critswarm.cli.console import err, out, print_json, table
 from critswarm.cli.display import display
+from critswarm.config.checks import check_training
 from critswarm.config.load import to_toml
 from critswarm.config.schema import Config
 from critswarm.runs.folder import RunFolder
@@ -15,6 +16,7 @@ from critswarm.world import Inputs, load_world
 
 
 def check_and_estimate(config: Config, folder: Path | None, as_json: bool) -> None:
+    check_training(config)
     Loggers(config, folder or Path(), err.print)  # It refuses a missing extra, and opens nothing yet.
     inputs = Inputs.read(config)
     if folder and (stored := RunFolder(folder)).holds_run():
@@ -22,15 +24,37 @@ def check_and_estimate(config: Config, folder: Path | None, as_json: bool) -> No
         check_inputs(stored, config, inputs.fingerprints())
     with display() as progress:
         world = load_world(config, progress.note, inputs)
+        from critswarm.bench.bill import bill
         from critswarm.bench.estimate import estimate
 
-        cost = estimate(world)
+        remote = config.backend == "tinker"
+        cost = bill(world) if remote else estimate(world)
     if as_json:
         print_json({"config": config.model_dump(mode="json"), "estimate": cost})
     else:
         out.print(to_toml(config))
         # As comments, so that the output is still a config file.
-        out.print("\n".join(f"# {line}" for line in _describe(cost)))
+        lines = _describe_bill(cost, config.tinker.max_tokens) if remote else _describe(cost)
+        out.print("\n".join(f"# {line}" for line in lines))
+
+
+def _describe_bill(cost: Mapping[str, Any], cap: int) -> list[str]:
+    parts = {"one step": cost["step"], "warm start": cost["warm_start"]}
+    parts |= {"phase {phase}, {steps} steps".format(**p): p for p in cost["phases"]}
+    parts |= {
+        "checks, diagnostics": cost["checks"],
+        "final measurements": cost["final"],
+        "total": cost["total"],
+    }
+    kinds = ("prefill", "sampled", "trained")
+    rows = [[name, *("{:,} to {:,}".format(*part[kind]) for kind in kinds)] for name, part in parts.items()]
+    low, high = (sum(cost["total"][kind][end] for kind in kinds) for end in (0, 1))
+    return [
+        "Estimated tokens on Tinker, from a quiet swarm to a flooding one, if every phase runs to its cap:",
+        *table([["", *kinds], *rows]),
+        f"That is {low:,} to {high:,} in all. "
+        + (f"The run pauses at tinker.max_tokens = {cap:,}." if cap else "tinker.max_tokens sets no cap."),
+    ]
 
 
 def _describe(cost: Mapping[str, Any]) -> list[str]:

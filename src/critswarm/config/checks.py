@@ -32,6 +32,8 @@ def check(config: Config) -> None:
         raise UserError("swarm.fully_connected and your own swarm.topology exclude each other")
     if swarm.one_action and config.warm_start.steps == 0:
         raise UserError("swarm.one_action needs a warm start, since no model knows it: set warm_start.steps")
+    if config.backend == "tinker":
+        _check_tinker(config)
     for scenario in scenarios(config):
         check_scenario(config, scenario, "swarm.agents")
     if config.eval.size_tasks or config.eval.probes:
@@ -41,6 +43,24 @@ def check(config: Config) -> None:
         if config.train.phase_steps[phase]:
             for scenario in phase_scenarios(config, phase):
                 check_scenario(config, scenario, source)
+
+
+def _check_tinker(config: Config) -> None:
+    if config.loss.mi_form == "hidden":
+        raise UserError("loss.mi_form = hidden needs hidden states, and Tinker returns none. Use reward")
+    if config.model.adapters == "per_agent":
+        raise UserError("model.adapters = per_agent (B7) runs on the local back end only, not on Tinker")
+    if config.ray.workers:
+        raise UserError("ray.workers has no use with backend = tinker, where the service does the sampling")
+
+
+def check_training(config: Config) -> None:
+    """What can be evaluated, but not trained."""
+    if config.backend == "tinker" and config.swarm.temperature != 1:
+        raise UserError(
+            f"swarm.temperature = {config.swarm.temperature} cannot be trained on Tinker, "
+            "which gives log-probabilities at a temperature of 1 only"
+        )
 
 
 def check_scenario(config: Config, scenario: Scenario, source: str) -> None:

@@ -11,7 +11,7 @@ from critswarm.errors import UserError
 from critswarm.runs.folder import RunFolder
 
 CAPS = "train.phase_steps"
-FREE = ("log.", "ray.", "model.device", "model.threads", "model.cache_mb", "model.batch_tokens")
+FREE = ("log.", "ray.", "tinker.", "model.device", "model.threads", "model.cache_mb", "model.batch_tokens")
 """These fit a run to a machine. They change its numbers by rounding at most."""
 FIXED = (
     "backend",

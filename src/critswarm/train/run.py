@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from critswarm.backends.meter import KINDS, Meter
 from critswarm.backends.protocols import Learner
+from critswarm.config.checks import check_training
 from critswarm.config.load import flatten
 from critswarm.config.paths import found_in
 from critswarm.config.schema import Config
 from critswarm.errors import UserError
-from critswarm.learners import load_learner, model_fingerprint
+from critswarm.learners import check_backend, load_learner, model_fingerprint
 from critswarm.progress import Progress
 from critswarm.report.build import write_report
 from critswarm.runs.analysis import analyze_run
@@ -27,6 +30,8 @@ from critswarm.train.resume import Start, find_start, rewind
 from critswarm.train.schedule import Schedule
 from critswarm.train.trainer import Trainer
 from critswarm.world import Inputs, World, load_world
+
+_USAGE = "usage.json"
 
 
 def train(config: Config, out: Path, progress: Progress, origin: Path | None = None) -> dict[str, Any]:
@@ -51,6 +56,7 @@ def _trained(
     config: Config, run: RunFolder, progress: Progress, origin: Path | None
 ) -> Iterator[Trainer | None]:
     """None if the run had ended already. The folder stays locked within."""
+    check_training(config)
     with ExitStack() as stack:
         # A new folder is made only once everything has loaded, so that a mistake leaves nothing behind.
         if resuming := run.holds_run():
@@ -68,7 +74,8 @@ def _trained(
             yield None
             return
 
-        world, learner, facts = _load(start.config, inputs, progress)
+        meter = Meter(config.tinker.max_tokens, _spent(run))
+        world, learner, facts = _load(start.config, inputs, meter, progress)
         stack.callback(learner.close)
         machine, schedule = {**provenance(), "backend": learner.describe()}, start.schedule
         if source:
@@ -84,6 +91,7 @@ def _trained(
             if run.holds_run():
                 raise UserError(f"another process has started a run in {run.path}")
             run.create(config, machine | facts)
+        meter.record = partial(run.write, _USAGE)
         if source:
             schedule = source.copy_into(run, config, learner)
 
@@ -94,7 +102,17 @@ def _trained(
             yield trainer
 
 
-def _load(config: Config, inputs: Inputs, progress: Progress) -> tuple[World, Learner, dict[str, Any]]:
+def _spent(run: RunFolder) -> dict[str, int]:
+    """The paid tokens of every process so far, those of steps that were lost included."""
+    spent = run.read(_USAGE) if (run.path / _USAGE).exists() else dict.fromkeys(KINDS, 0)
+    if not all(isinstance(spent.get(kind), int) for kind in KINDS):
+        raise UserError(f"{run.path / _USAGE} is damaged. Remove it to count tokens from 0")
+    return spent
+
+
+def _load(
+    config: Config, inputs: Inputs, meter: Meter, progress: Progress
+) -> tuple[World, Learner, dict[str, Any]]:
     """The third value is what run.json says about the first two."""
     notes = list[str]()
 
@@ -102,7 +120,8 @@ def _load(config: Config, inputs: Inputs, progress: Progress) -> tuple[World, Le
         notes.append(text)
         progress.note(text)
 
-    world, learner = load_world(config, note, inputs), load_learner(config, note)
+    check_backend(config)
+    world, learner = load_world(config, note, inputs), load_learner(config, note, meter)
     facts = {**inputs.fingerprints(), **model_fingerprint(config), "notes": notes}
     if world.matcher.own is None:
         facts["matcher"] = asdict(world.calibration)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -49,7 +50,8 @@ class Trainer:
                     self._save()
             raise
         except Paused:
-            self._save(checked=False)
+            with suppress(Paused):  # With the connection lost, the last checkpoint has to do.
+                self._save(checked=False)
             raise
 
     def _warm_start(self) -> None:

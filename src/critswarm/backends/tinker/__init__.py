@@ -1,0 +1,1 @@
+"""The back end on Tinker, or on any server with its API."""

@@ -1,0 +1,66 @@
+"""The bound on requests, the time-out, and the key."""
+
+import logging
+import threading
+from concurrent.futures import Future
+from contextlib import closing
+
+import pytest
+from tinker_kit import tiny
+
+from critswarm.backends.tinker.connection import Connection
+from critswarm.config.tinker import TinkerConfig
+from critswarm.errors import Paused, UserError
+
+
+def test_as_many_requests_fly_as_are_allowed_and_answers_keep_their_order():
+    flying, most = [], 0
+
+    def request(number):
+        nonlocal most
+        flying.append((future := Future(), number))
+        most = max(most, len(flying))
+        # Nothing is answered until the window is full, and then the newest first.
+        while len(flying) == 3 or (number == 9 and flying):
+            newest, value = flying.pop()
+            threading.Thread(target=newest.set_result, args=(value,)).start()
+        return future
+
+    with closing(Connection(TinkerConfig(concurrency=3, timeout=30), print)) as connection:
+        assert connection.gather([lambda n=n: request(n) for n in range(10)]) == list(range(10))
+        assert (most, connection.take()["requests"]) == (3, 10)
+
+
+def test_silence_ends_the_connection_and_nothing_beyond_the_window_is_sent():
+    sent = []
+
+    def unanswered():
+        sent.append(Future())
+        return sent[-1]
+
+    with closing(Connection(TinkerConfig(concurrency=2, timeout=0.01), print)) as connection:
+        for _ in range(2):
+            with pytest.raises(Paused, match="no answer"):
+                connection.gather([unanswered] * 5)
+    assert [future.cancelled() for future in sent] == [True, True]
+
+
+def test_the_sdks_log_passes_on_no_key(monkeypatch, capsys):
+    monkeypatch.setenv("TINKER_API_KEY", "unusual.key")
+    notes, log = [], logging.getLogger("tinker.lib.anything")
+    with closing(Connection(TinkerConfig(), notes.append)):
+        log.warning("paused: unusual.key, tml-other, eyJhb.c-d and https://me:word@host/")
+        log.error("failed: unusual.key")
+    log.error("later: unusual.key")
+    assert notes == ["Tinker: paused: [hidden], [hidden], [hidden] and https://[hidden]@host/"]
+    assert "unusual" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("key", "message"), [("", "is not set"), ("wrong-kind", "was not accepted")])
+def test_a_missing_key_is_named_before_any_work(tmp_path, monkeypatch, key, message):
+    monkeypatch.setenv("TINKER_API_KEY", key)
+    monkeypatch.setenv("HOME", str(tmp_path))  # The SDK also looks for a stored key.
+    monkeypatch.delenv("TINKER_CREDENTIAL_CMD", raising=False)
+    with pytest.raises(UserError, match=f"TINKER_API_KEY {message}"):
+        tiny.trained(tmp_path / "run", "tinker.timeout=20")
+    assert not (tmp_path / "run").exists()
