@@ -17,17 +17,17 @@ from critswarm.progress import Progress
 from critswarm.study.evaluate import HeldOut
 from critswarm.study.probes import run_probes
 from critswarm.swarm.turns import Policy
-from critswarm.workers import check_workers
+from critswarm.workers import require_ray
 from critswarm.world import World, load_world
 
-_GROUPS, _TASKS = 12, 48
+_GROUPS, _TASKS = 8, 32
 
 NewPolicy = Callable[[], Policy]
 
 
 def compare_workers(config: Config, repeats: int, progress: Progress) -> dict[str, Any]:
     """The contenders take turns, so that a change in the machine's load falls on all of them."""
-    check_workers(config)
+    require_ray()
     if config.ray.workers < 2:
         raise UserError("bench compares ray.workers with one worker, so it needs 2 or more")
     from critswarm.workers.learner import LearnerWithWorkers
@@ -45,12 +45,14 @@ def compare_workers(config: Config, repeats: int, progress: Progress) -> dict[st
         for agents, (stage, work) in product(config.swarm.agents, _stages(config).items()):
             progress.stage(f"{stage.capitalize()}, N = {agents}", repeats)
             seconds: dict[int, list[float]] = {config.ray.workers: [], 1: [], 0: []}
-            for _ in range(repeats):
+            for repeat in range(repeats):
                 for workers, times in seconds.items():
-                    run = partial(work, world, agents, partial(on, workers))
-                    times.append(timed(run, local.network.device))
+                    if workers or not repeat:  # The time without workers is no part of the ratio.
+                        run = partial(work, world, agents, partial(on, workers))
+                        times.append(timed(run, local.network.device))
                 progress.advance(1)
             rows.append({"model": config.model.name, "agents": agents, "stage": stage, **_row(seconds)})
+            progress.note("{stage}, N = {agents}: {speedup:.2f}× one worker.".format(**rows[-1]))
     machine = {**local.describe(), "threads": config.model.threads or 1, "workers": config.ray.workers}
     return {"results": rows, "machine": machine}
 

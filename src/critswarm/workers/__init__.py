@@ -8,17 +8,14 @@ from critswarm.config.schema import Config
 from critswarm.errors import UserError
 
 
-def check_workers(config: Config) -> None:
-    """Refuse what can be refused without starting anything."""
-    if config.ray.workers and config.backend != "local":
-        raise UserError(f"ray.workers needs backend = local: with {config.backend}, the service samples")
-    if config.ray.workers and not find_spec("ray"):
+def require_ray() -> None:
+    if not find_spec("ray"):
         raise UserError("ray.workers needs Ray. In the checkout, run: pip install '.[ray]'")
 
 
 def with_workers(learner: Learner, config: Config, note: Callable[[str], None]) -> Learner:
     """The same learner, with samplers that `World.spread` sends to the workers. It must be closed."""
-    check_workers(config)
+    require_ray()
     from critswarm.backends.local.learner import LocalLearner
     from critswarm.workers.learner import LearnerWithWorkers
 
