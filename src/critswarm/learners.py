@@ -11,13 +11,16 @@ from critswarm.backends.protocols import Learner
 from critswarm.config.schema import Config
 from critswarm.errors import UserError
 from critswarm.task.matching import ngram_vectors
+from critswarm.workers import require_ray, with_workers
 
 if TYPE_CHECKING:
     from critswarm.backends.tinker.service import Service
 
 
 def check_backend(config: Config) -> None:
-    """Name a missing key, or a model that the service lacks, before anything is downloaded or read."""
+    """Name a missing extra or key, or a model that the service lacks, before any model is downloaded."""
+    if config.ray.workers:
+        require_ray()
     if config.backend == "tinker":
         _service(config, Meter(0), lambda text: None).close([])
 
@@ -38,8 +41,6 @@ def load_learner(config: Config, note: Callable[[str], None], meter: Meter | Non
 
             learner = loading.load_learner(config, note)
         if config.ray.workers:
-            from critswarm.workers import with_workers
-
             learner = with_workers(learner, config, note)
             on_failure.callback(learner.close)
         if config.mi_form == "reward":

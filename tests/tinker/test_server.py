@@ -23,6 +23,7 @@ from critswarm.train.batch import build_batch
 pytestmark = [pytest.mark.tinker, live.needs_server]
 
 ALL_LAYERS = 'model.lora_targets=["q_proj","k_proj","v_proj","o_proj","gate_proj","up_proj","down_proj"]'
+UNMEASURED = ("eval.controls=[]", "eval.probes=0")
 FAULTS = {
     "asample": {3: 429, 40: 500, 60: "drop", 80: "drop reply", 100: "delay"},
     "retrieve_future": {9: 500, 50: 429, 70: "drop", 90: "drop reply"},
@@ -61,7 +62,7 @@ def finished(*arguments, status=0):
 def undisturbed(tmp_path_factory):
     run, before = RunFolder(tmp_path_factory.mktemp("runs") / "undisturbed"), live.updates()
     with live.connected():
-        tiny.trained(run.path)
+        tiny.trained(run.path, *UNMEASURED)
     assert live.updates() - before == tiny.UPDATES
     return run
 
@@ -153,7 +154,7 @@ def test_faults_change_no_result(tmp_path, undisturbed):
     run, before = RunFolder(tmp_path / "run"), live.updates()
     with live.connected(proxied=True) as proxy:
         proxy.fault = faulty
-        tiny.trained(run.path)
+        tiny.trained(run.path, *UNMEASURED)
     assert proxy.injected.total() == sum(map(len, FAULTS.values()))
     assert live.updates() - before == tiny.UPDATES
     assert tiny.results(run) == tiny.results(undisturbed)
@@ -165,10 +166,10 @@ def test_a_connection_lost_in_an_update_leaves_a_run_that_resumes_to_the_same_we
     with live.connected(proxied=True) as proxy:
         # The server makes the update of step 2, and the client hears nothing from then on.
         proxy.fault = lambda endpoint, number: "drop reply" if proxy.seen["optim_step"] >= 4 else None
-        error = finished("train", *tiny.RUN, "tinker.timeout=20", "--out", run.path, status=2)[1]
+        error = finished("train", *tiny.RUN, *UNMEASURED, "tinker.timeout=20", "--out", run.path, status=2)[1]
         assert "lost" in error and run.checkpoints()[-1].name == "step-00000001"
         proxy.fault = lambda endpoint, number: None
-        finished("train", *tiny.RUN, "--out", run.path)
+        finished("train", *tiny.RUN, *UNMEASURED, "--out", run.path)
     assert tiny.results(run) == tiny.results(undisturbed)
     assert torch.equal(weights(run), weights(undisturbed))
 

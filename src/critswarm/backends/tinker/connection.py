@@ -16,6 +16,7 @@ from critswarm.backends.tinker.sdk_log import SdkLog, redacted
 from critswarm.config.tinker import TinkerConfig
 from critswarm.errors import Paused
 
+_LOST, _AGAIN = "the connection to Tinker is lost", ". Run the same command again when it is back"
 _OLD_SDK = " A self-hosted server may need the older SDK: pip install tinker==0.25.0"
 
 
@@ -54,12 +55,12 @@ class Connection:
                     flying[_plain(requests[sent]())] = sent
                     sent += 1
                 if not (done := wait(flying, timeout, FIRST_COMPLETED).done):
-                    self.lost = f"Tinker gave no answer for {timeout:g} s, so the connection counts as lost"
+                    self.lost = f"{_LOST}: it gave no answer for {timeout:g} s{_AGAIN}"
                     raise Paused(self.lost)
                 for future in done:
                     if error := future.exception():
                         if isinstance(error, tinker.APIConnectionError):
-                            self.lost = "the connection to Tinker is lost"
+                            self.lost = _LOST + _AGAIN
                             raise Paused(self.lost)
                         raise Failed(error)
                     results[flying.pop(future)] = future.result()

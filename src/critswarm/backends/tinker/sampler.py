@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import math
 from array import array
 from collections.abc import Callable, Sequence, Set
 from functools import partial
@@ -56,8 +57,9 @@ class TinkerSampler:
         # The SDK samples one token to get a prompt scored.
         service.meter.charge(prefill_tokens=sum(map(len, sequences)), sampled_tokens=len(sequences))
         answers = service.connection.gather([partial(self._logprobs, s, **options) for s in sequences])
-        # From the end, because servers differ over whether the first token has an entry.
-        return list(logit_of(torch.tensor([answer[-1] for answer in answers], dtype=torch.float64)).tolist())
+        # From the end, because servers differ over whether the first token has an entry. NaN comes as None.
+        last = [math.nan if answer[-1] is None else answer[-1] for answer in answers]
+        return list(logit_of(torch.tensor(last, dtype=torch.float64)).tolist())
 
     def _scores_last_token(self, token: int) -> bool:
         """Whether both the SDK and the server can, which lets the server take the rest from its cache."""
