@@ -92,7 +92,7 @@ class Demonstrator:
         views = [self.transcript.fit(view) for view in views]
         if not parts(None, self.transcript):
             return views
-        thoughts = [Reply(Wait(), "", action_thought=self.script.summary(view)) for view in views]
+        thoughts = self.script.replies(views, [False] * len(views))
         return [replace(v, thought=self._written(v, t, None)) for v, t in zip(views, thoughts, strict=True)]
 
     def gates(self, views: Sequence[View]) -> list[float]:

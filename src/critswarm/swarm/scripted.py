@@ -73,12 +73,6 @@ class Scripted:
     def prepare(self, views: Sequence[View]) -> list[View]:
         return list(views)
 
-    def summary(self, view: View) -> str:
-        """A thought to go before the gate: the values known, if this turn has added to them."""
-        known, _, kinds = self._read(view)
-        news = {"found", "heard"} & set(kinds)
-        return write_values(known.values, view.question.slots) if news else "nothing new"
-
     def gates(self, views: Sequence[View]) -> list[float]:
         return [_logit(self._rate(self._read(view)[2])) for view in views]
 

@@ -14,6 +14,7 @@ from critswarm.swarm.scripted import teacher
 from critswarm.swarm.transcript import Transcript
 from critswarm.swarm.turns import BlockKind, Turn, View
 from critswarm.task.generate import Task
+from critswarm.task.shards import Span
 from critswarm.train.trajectories import place
 
 GATE_WEIGHT = 4.0
@@ -21,6 +22,7 @@ GATE_WEIGHT = 4.0
 _BIASES = (-1.0, 1.0, 2.0, 3.0, 3.0, 5.0)
 """Gates open more often than their label says, so that messages and busy inboxes are practised too."""
 _EMPTY_TURN_SHARE = 0.03
+_LUCKY_SHARE = 0.3
 _AGENTS_PER_EPISODE = 4
 _PLAIN = Rules(Gate(), max_steps=16)
 
@@ -33,12 +35,21 @@ class _Rehearsal(Episode):
         self._rng = generator(*key, "empty turns")
 
     def advance(self, turns: Sequence[Turn]) -> None:
-        super().advance(turns)
+        super().advance([self._lucky(turn) for turn in turns])
         if not self.ending:
             awake = {view.agent for view in self.pending}
             asleep = (agent for agent in range(len(self.turns)) if agent not in awake)
             woken: list[View] = [self._view(a, ()) for a in asleep if self._rng.random() < _EMPTY_TURN_SHARE]
             self.pending = sorted(self.pending + woken, key=lambda view: view.agent)
+
+    def _lucky(self, turn: Turn) -> Turn:
+        """A blind read often gets a record, or there would be too few findings to learn from."""
+        if not isinstance(turn.reply.action, Span):
+            return turn
+        size, windows = self.task.question.window, list(self.task.shards[turn.view.agent].planted)
+        if not windows or self._rng.random() > _LUCKY_SHARE:
+            return turn
+        return replace(turn, reply=replace(turn.reply, action=Span(pick(self._rng, windows) * size, size)))
 
 
 def demonstrate(
