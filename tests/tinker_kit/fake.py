@@ -150,5 +150,5 @@ def faked():
     service = Service()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tinker, "ServiceClient", lambda: service)
-        patch.setattr(tinker, "RestClient", lambda: service, raising=False)
+        patch.setattr(tinker, "RestClient", lambda **_: service, raising=False)
         yield service

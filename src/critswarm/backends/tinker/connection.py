@@ -82,7 +82,7 @@ class Connection:
 
 
 def _plain(future: Any) -> "Future[Any]":
-    plain: Future[Any] = future if isinstance(future, Future) else future.future()
+    plain: Future[Any] = future.future() if isinstance(future, tinker.APIFuture) else future
     return plain
 
 

@@ -38,8 +38,11 @@ class Service:
             raise
 
     def _rest(self) -> Any:
-        rest = getattr(tinker, "RestClient", None)
-        return rest() if rest else self._client.create_rest_client()
+        if not hasattr(tinker, "RestClient"):
+            return self._client.create_rest_client()
+        # Given neither, the SDK keeps the first address and key that this process had.
+        address, key = (os.environ.get(name) or None for name in ("TINKER_BASE_URL", "TINKER_API_KEY"))
+        return tinker.RestClient(base_url=address, api_key=key)
 
     def _find_model(self) -> str:
         def capabilities() -> Any:
