@@ -7,6 +7,7 @@ import typer
 
 from critswarm.cli.console import JsonFlag, Layers, out, print_json, table
 from critswarm.cli.display import display
+from critswarm.errors import UserError
 
 _COMMON = ("model.threads=0", "task.matcher=ngram")
 _STANDARD = (
@@ -29,7 +30,9 @@ def bench(
 
     cases = [(load_config(case), sizes) for case, sizes in ([(layers, ())] if layers else _STANDARD)]
 
-    if (config := cases[0][0]).ray.workers:
+    if (config := cases[0][0]).backend != "local":
+        raise UserError("bench times the local back end only. For Tinker's tokens, use train --dry-run")
+    if config.ray.workers:
         from critswarm.bench.workers import compare_workers
 
         with display() as progress:

@@ -11,7 +11,7 @@ from critswarm.config.paths import PLUGINS, found_in
 from critswarm.config.ray import RayConfig
 from critswarm.config.schema import CONTROLS, Config
 from critswarm.errors import UserError
-from critswarm.learners import load_learner, model_fingerprint
+from critswarm.learners import check_backend, load_learner, model_fingerprint
 from critswarm.progress import Progress
 from critswarm.runs.checkpoints import stored_schedule
 from critswarm.runs.folder import RunFolder
@@ -36,6 +36,7 @@ def opened_run(
     config = _settings(run, overrides)
     checkpoint = _checkpoint(run, progress)
     inputs = Inputs.read(config)
+    check_backend(config)
     for sentence in changed_inputs(run, config, files := inputs.fingerprints()).values():
         progress.note(f"Since the run was trained, {sentence}.")
     world, learner = load_world(config, progress.note, inputs), load_learner(config, progress.note)
