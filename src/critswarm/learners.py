@@ -68,9 +68,10 @@ def _with_reward_form(learner: Learner, config: Config) -> Learner:
 
 
 def model_fingerprint(config: Config) -> dict[str, Any]:
-    """Empty for a hub model that has not been downloaded, or whose weights are the service's."""
+    """A hub model has no hash until it is downloaded. One that a service holds goes by its name."""
     from critswarm.backends.hub import locate, model_sha256
 
-    if config.backend == "tinker" and not os.path.isdir(locate(config.model.name)):  # noqa: PTH112
-        return {}
-    return {"model_sha256": sha256} if (sha256 := model_sha256(config.model.name)) else {}
+    name = config.model.name
+    if config.backend == "tinker" and not os.path.isdir(locate(name)):  # noqa: PTH112
+        return {"service_model": name}
+    return {"model_sha256": sha256} if (sha256 := model_sha256(name)) else {}

@@ -7,7 +7,6 @@ import tomllib
 import pytest
 
 from critswarm.config.schema import CONTROLS
-
 from critswarm.report.material import _latest_sweeps
 from critswarm.runs.folder import RunFolder
 

@@ -11,8 +11,10 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from critswarm.errors import UserError
+from critswarm.errors import Paused, UserError
+from critswarm.experiment import runner
 from critswarm.experiment.plan import read_plan
+from critswarm.experiment.pool import Ended, Pool
 from critswarm.experiment.results import Record
 from critswarm.experiment.study import study
 from critswarm.experiment.work import run_cell
@@ -149,6 +151,22 @@ def test_a_second_look_takes_fresh_probes(done, tmp_path, monkeypatch):
     )
     assert record.second_look == 99 and not {b["episode"] for b in first} & {b["episode"] for b in second}
     assert record.first_generation == sum("b0" in b["parents"] for b in second) / 2
+
+
+def test_no_further_run_is_started_after_a_back_end_has_paused(tmp_path, monkeypatch):
+    started = []
+
+    class Pausing(Pool):
+        def start(self, name, job):
+            started.append(name)
+            self.busy[name] = name
+
+        def next_ended(self):
+            return Ended(self.busy.popitem()[1], error=Paused("the cap is reached"))
+
+    monkeypatch.setattr(runner, "Pool", Pausing)
+    (file := tmp_path / "s.toml").write_text("[variants.a]")
+    assert len(study(file, [], tmp_path / "out", 1, Progress()).failed) == 3 and started == ["runs/a/seed-0"]
 
 
 def test_a_run_that_fails_is_named_and_left_out(tmp_path):

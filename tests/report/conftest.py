@@ -40,7 +40,7 @@ def visit(browser):
     """Open a report with the network off. The test fails if the page complains or asks for anything."""
     faults, context = [], browser.new_context(offline=True)
 
-    def open_report(path, width=1280):
+    def open_report(path, width=1280, ready='#player[aria-busy="false"]'):
         page = context.new_page()
         page.set_default_timeout(60_000)
         page.set_viewport_size({"width": width, "height": 800})
@@ -51,7 +51,7 @@ def visit(browser):
             "request", lambda r: r.url.startswith((path.as_uri(), "data:", "blob:")) or faults.append(r.url)
         )
         page.goto(path.as_uri())
-        page.locator('#player[aria-busy="false"]').wait_for()
+        page.locator(ready).wait_for()
         return page
 
     yield open_report

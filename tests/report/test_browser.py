@@ -6,6 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from critswarm.experiment.study import study
+from critswarm.progress import Progress
 from critswarm.report.build import write_report
 
 pytestmark = pytest.mark.browser
@@ -190,3 +192,12 @@ def test_anyones_trace_replays_and_its_text_stays_text(visit, tmp_path, write_li
         (HOSTILE, "0 1", ""),
     ]
     assert page.locator("img:not(figure > img)").count() == 0
+
+
+def test_a_studys_page_draws_offline_and_fits_a_phone(visit, tmp_path):
+    study(Path(__file__).parents[2] / "studies" / "nano.json", [], tmp_path / "out", 1, Progress())
+    page = visit(tmp_path / "out" / "study.html", width=390, ready="#settings")
+    assert "Full method" in page.inner_text("#variants")
+    widths = page.eval_on_selector_all("figure img", "images => images.map(image => image.naturalWidth)")
+    assert len(widths) > 5 and all(widths)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -52,7 +52,10 @@ def test_the_sdks_log_passes_on_no_key(monkeypatch, capsys):
         log.warning("paused: unusual.key, tml-other, eyJhb.c-d and https://me:word@host/")
         log.error("failed: unusual.key")
     log.error("later: unusual.key")
-    assert notes == ["Tinker: paused: [hidden], [hidden], [hidden] and https://[hidden]@host/"]
+    assert notes == [
+        "Tinker: paused: [hidden], [hidden], [hidden] and https://[hidden]@host/",
+        "Tinker: failed: [hidden]",
+    ]
     assert "unusual" not in capsys.readouterr().err
 
 

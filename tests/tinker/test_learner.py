@@ -7,7 +7,7 @@ import pytest
 import torch
 from tinker_kit import fake, tiny
 
-from critswarm.backends.protocols import Prompt
+from critswarm.backends.protocols import Prompt, Sample
 from critswarm.bench.bill import bill
 from critswarm.credit.assign import assign_credit
 from critswarm.errors import UserError
@@ -107,3 +107,14 @@ def test_a_server_with_an_unknown_loss_reduction_is_refused(service, monkeypatch
     monkeypatch.setattr(fake.Training, "forward_backward", lambda *_: reply)
     with pytest.raises(UserError, match="does not report loss:sum"):
         kit.learner(kit.world("backend=tinker"))
+
+
+def test_a_sample_is_cut_at_its_first_stop_and_an_empty_one_is_refused(service, monkeypatch):
+    drawn = {1: Sample((7, 8, 9), (-1.0, -2.0, -3.0)), 2: Sample((), ())}
+    monkeypatch.setattr(
+        fake.Sampling, "sample", lambda *a: fake.done(fake.Reply(sequences=[drawn[a[-1].seed]]))
+    )
+    sampler = kit.learner(kit.world("backend=tinker")).sampler()
+    assert sampler.generate([Prompt((5,), 1)], 4, {8}, 1.0) == [Sample((7, 8), (-1.0, -2.0))]
+    with pytest.raises(UserError, match="empty"):
+        sampler.generate([Prompt((5,), 2)], 4, {8}, 1.0)

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from concurrent.futures import Future
 
 import pytest
 import tinker
@@ -12,7 +13,9 @@ from typer.testing import CliRunner
 from critswarm.cli.main import app
 from critswarm.config.load import load_config
 from critswarm.errors import UserError
+from critswarm.learners import model_fingerprint
 from critswarm.runs.folder import RunFolder
+from critswarm.runs.identity import changed_inputs
 from critswarm.train.run import train_only
 
 
@@ -89,6 +92,28 @@ def test_a_fork_owns_its_states_and_leaves_those_of_its_origin(service, whole, t
     assert losses(fork) == pytest.approx(losses(whole), abs=1e-4)
 
 
+def test_another_of_the_services_models_cannot_pass_for_the_runs(whole):
+    config = load_config(["model.name=Qwen/Qwen3-8B"], whole.config)
+    assert "model.name" in changed_inputs(whole, config, model_fingerprint(config))
+    assert not changed_inputs(whole, whole.config, model_fingerprint(whole.config))
+
+
+def test_an_evaluation_says_what_it_spent(service, whole):
+    before = service.tokens.total()
+    output = CliRunner().invoke(app, ["eval", str(whole.path), "eval.controls=[]"]).output
+    assert f"took {service.tokens.total() - before:,} tokens" in output
+
+
+def test_a_run_is_saved_when_only_its_sampling_stalls(service, tmp_path, monkeypatch):
+    run, updates, sample = RunFolder(tmp_path / "run"), service.calls["optim_step"], fake.Sampling.sample
+    # After the warm start's two updates, and one step.
+    stalling = lambda *a: Future() if service.calls["optim_step"] - updates >= 3 else sample(*a)  # noqa: E731
+    monkeypatch.setattr(fake.Sampling, "sample", stalling)
+    with pytest.raises(UserError, match="no answer for 5 s"):
+        tiny.trained(run.path, "tinker.timeout=5", "train.checkpoint_every=50")
+    assert run.checkpoints()[-1].name.startswith("step-00000001")
+
+
 def test_a_state_that_the_service_no_longer_has_is_named(service, whole, tmp_path, monkeypatch):
     monkeypatch.setattr(service, "states", {})
     result = CliRunner().invoke(app, ["eval", str(shutil.copytree(whole.path, tmp_path / "run"))])
@@ -116,7 +141,9 @@ def test_what_tinker_cannot_do_is_refused_before_any_work(service, tmp_path, set
 
 
 def test_the_preset_is_the_full_one_on_another_back_end():
-    expected = load_config(["full", "backend=tinker", "model.name=Qwen/Qwen3-8B"]).model_dump()
+    expected = load_config(
+        ["full", "backend=tinker", "model.name=Qwen/Qwen3-8B", "train.checkpoint_every=10"]
+    ).model_dump()
     found = load_config(["tinker", "model.cache_mb=8192", "model.batch_tokens=4096", "tinker.max_tokens=0"])
     assert found.model_dump() == expected
 

@@ -227,6 +227,20 @@ def test_collapses(script, expected):
     assert warned(world, good, good, bad, bad, bad) == expected
 
 
+def test_a_sampler_that_disagrees_with_the_learner():
+    world = kit.world("safeguards.window=1")
+    learner = kit.learner(world)
+    group = credited(world, world.policy(learner.sampler()), range(2))
+    batch = build_batch([group], world.transcript, world.config, total_loss=False)
+    shifted = [
+        replace(t, texts=[replace(x, logprobs=tuple(p - 1 for p in x.logprobs)) for x in t.texts])
+        for t in batch.trajectories
+    ]
+    for trajectories, expected in ((batch.trajectories, []), (shifted, ["Sampler and learner disagree"])):
+        metrics = learner.backward(replace(batch, trajectories=trajectories))
+        assert warned(world, line(world, group, **metrics)) == expected
+
+
 def test_throttling():
     world = kit.world(*QUICK)
     good = line(world, credited(world, FLOOD))

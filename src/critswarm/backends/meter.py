@@ -22,7 +22,8 @@ class Meter:
         if self._cap and (spent := sum(self.totals.values())) + tokens > self._cap:
             raise Paused(
                 f"tinker.max_tokens = {self._cap:,} is reached: {spent:,} tokens are spent, and the next "
-                f"requests may need {tokens:,}. To go on, raise it in the same command"
+                f"requests may need {tokens:,}. To go on, raise it in the same command. A check or a "
+                "measurement that was under way starts again, so leave room for all of it"
             )
 
     def charge(self, **tokens: int) -> None:

@@ -17,6 +17,13 @@ _AXES = {
     "broadcasts": "broadcasts per episode",
     "efficiency": "E",
 }
+_TITLES = {
+    "branching_ratio": "Branching ratio",
+    "first_generation": "Relays of a finding",
+    "success": "Full success",
+    "broadcasts": "Broadcasts",
+    "efficiency": "Efficiency-weighted success",
+}
 
 
 def figures(results: Results, summary: Mapping[str, list[Row]]) -> dict[str, list[Figure]]:
@@ -55,7 +62,7 @@ def _curves(results: Results, rows: Mapping[str, Row], key: str) -> Iterator[Fig
     lines = results.curves[key]
     points = {label: [(results.setting(n, key), rows[n]) for n in names] for label, names in lines.items()}
     for measure in ("branching_ratio", "first_generation", "success", "broadcasts"):
-        yield _against(key, key, points, measure, f"{_AXES[measure]} against {key}")
+        yield _against(key, key, points, measure, _TITLES[measure])
     for number, (label, names) in enumerate(lines.items()):
         series = []
         for tone, name in enumerate(names):
@@ -78,9 +85,7 @@ def _sweeps(results: Results, rows: Sequence[Row]) -> Iterator[Figure]:
     for row in rows:
         lines.setdefault(results.variants[row["variant"]].label, []).append((row["bias"], row))
     for key in ("branching_ratio", "efficiency"):
-        yield _against(
-            "sweep", "bias added to the gate's logit", lines, key, f"{_AXES[key]} against the bias"
-        )
+        yield _against("sweep", "bias added to the gate's logit", lines, key, _TITLES[key])
     by_m = {
         label: [(row["branching_ratio"]["value"], row) for _, row in line if _whole(row, "branching_ratio")]
         for label, line in lines.items()

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, Self
 
-from critswarm.errors import UserError
+from critswarm.errors import Paused, UserError
 from critswarm.progress import Progress
 
 Job = Callable[[Progress], Any]
@@ -21,7 +21,7 @@ Job = Callable[[Progress], Any]
 class Ended:
     name: str
     result: Any = None
-    error: str | None = None
+    error: UserError | None = None
 
 
 class Pool:
@@ -60,7 +60,7 @@ class Pool:
                 kind, content = pipe.recv()
             except (EOFError, OSError):
                 (process := self._workers.pop(pipe)).join()
-                kind, content = "error", f"its process ended with status {process.exitcode}"
+                kind, content = "error", UserError(f"its process ended with status {process.exitcode}")
             if kind != "note":
                 return Ended(self.busy.pop(pipe), **{kind: content})
             self._note(f"{self.busy[pipe]}: {content}")
@@ -90,7 +90,7 @@ def _serve(pipe: Connection) -> None:
             try:
                 pipe.send(("result", job(_Piped(pipe))))
             except UserError as error:
-                pipe.send(("error", str(error)))
+                pipe.send(("error", (Paused if isinstance(error, Paused) else UserError)(str(error))))
 
 
 def _end_with_parent() -> None:

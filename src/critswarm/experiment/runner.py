@@ -9,7 +9,7 @@ from typing import Any
 
 from critswarm.config.load import changed
 from critswarm.config.schema import Config
-from critswarm.errors import UserError
+from critswarm.errors import Paused, UserError
 from critswarm.experiment import work
 from critswarm.experiment.plan import Cell, Plan, blamed
 from critswarm.experiment.pool import Job, Pool
@@ -64,6 +64,8 @@ def run_study(plan: Plan, results: Results, path: Path, jobs: int, progress: Pro
     progress.note(
         f"{len(todo)} of {len(plan.cells)} runs to go, with {len(tasks) - len(todo)} shared beginnings."
     )
+    if any(cell.config.backend == "tinker" for cell in todo):
+        progress.note("On Tinker, tinker.max_tokens caps each of them, and not their sum.")
     progress.stage("Study", len(tasks))
     results.write(path)
     with Pool(jobs, progress.note) as pool:
@@ -77,7 +79,10 @@ def run_study(plan: Plan, results: Results, path: Path, jobs: int, progress: Pro
             if not pool.busy:
                 break
             if (ended := pool.next_ended()).error:
-                failed[ended.name] = ended.error
+                failed[ended.name] = str(ended.error)
+                if isinstance(ended.error, Paused):  # The next runs would spend as much, and get no further.
+                    failed |= dict.fromkeys(waiting, f"it was not started, because {ended.error}")
+                    waiting.clear()
                 progress.note(f"{ended.name} failed: {ended.error}")
             else:
                 done.add(ended.name)

@@ -128,14 +128,14 @@ def _cell(row: Row, key: str) -> str:
         case "crossed":
             return f"{row['bias']['seeds'] if row['bias'] else 0} of {row['swept']} seeds"
         case "verdicts" | "warnings":
-            return ", ".join(f"{name} {count}" for name, count in row[key].items())
+            return ", ".join(f"{name} ×{count}" for name, count in row[key].items())
         case "policy":
             unmatched = f", not matched in {row['unmatched']}" if row.get("unmatched") else ""
             return f"{POLICIES.get(row[key], row[key])}{unmatched}"
         case "fault":
             return ("" if row[key] == "best_connected" else f"{100 * row['level']:g}% of ") + FAULTS[row[key]]
         case "bias" if isinstance(row[key], float):
-            return f"{row[key]:+zg}"
+            return f"{row[key]:zg}"
     if (found := row[key]) is None:
         return "–"
     base = key.removesuffix("_difference")

@@ -66,7 +66,9 @@ def changed_inputs(run: RunFolder, config: Config, fingerprints: Mapping[str, An
     if differs("corpus_sha256"):
         how = "; ".join(_corpus_changes(run, config, fingerprints["corpus_files"]))
         changes["task.corpus"] = "the text of task.corpus has changed" + (f" ({how})" if how else "")
-    if differs("model_sha256"):
+    # A service restores a checkpoint onto the model that it was trained on, whichever is asked for.
+    known = [[facts.get(key) for key in ("model_sha256", "service_model")] for facts in (info, fingerprints)]
+    if all(map(any, known)) and known[0] != known[1]:
         changes["model.name"] = (
             f"the weights of model.name = {config.model.name} are not those it was trained on"
         )

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from critswarm.backends.meter import Meter
 from critswarm.backends.protocols import Learner
 from critswarm.config.load import Layer, changed, flatten, load_config, read_layers
 from critswarm.config.paths import PLUGINS, found_in
@@ -39,12 +40,25 @@ def opened_run(
     check_backend(config)
     for sentence in changed_inputs(run, config, files := inputs.fingerprints()).values():
         progress.note(f"Since the run was trained, {sentence}.")
-    world, learner = load_world(config, progress.note, inputs), load_learner(config, progress.note)
-    with closing(learner):
+    world, meter = load_world(config, progress.note, inputs), Meter(config.tinker.max_tokens)
+    with (
+        _saying_what_is_spent(meter, progress),
+        closing(load_learner(config, progress.note, meter)) as learner,
+    ):
         for sentence in changed_inputs(run, config, model := model_fingerprint(config)).values():
             raise UserError(f"the adapter of {path} cannot be used: {sentence}")
         learner.load(checkpoint)
         yield world, learner, _altered(run, config, files | model)
+
+
+@contextmanager
+def _saying_what_is_spent(meter: Meter, progress: Progress) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        if total := sum(meter.totals.values()):
+            kinds = "{prefill_tokens:,} of prefill and {sampled_tokens:,} sampled".format_map(meter.totals)
+            progress.note(f"This took {total:,} tokens on Tinker, with {kinds}.")
 
 
 def _altered(run: RunFolder, config: Config, fingerprints: Mapping[str, Any]) -> list[str]:

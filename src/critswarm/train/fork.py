@@ -1,7 +1,9 @@
 """Start a run from another run's checkpoint, under settings of its own."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from critswarm.backends.protocols import Learner
 from critswarm.config.schema import Config
@@ -9,7 +11,7 @@ from critswarm.errors import UserError
 from critswarm.runs.checkpoints import fault, stored_schedule
 from critswarm.runs.files import writing
 from critswarm.runs.folder import LOGS, RunFolder
-from critswarm.runs.identity import FIXED, changed_settings
+from critswarm.runs.identity import FIXED, changed_inputs, changed_settings
 from critswarm.train.schedule import Schedule
 
 
@@ -39,9 +41,9 @@ class Origin:
                 raise UserError(f"--from: {change}, but the checkpoint depends on it")
         return cls(run, path)
 
-    def check_model(self, sha256: str | None) -> None:
-        if self.run.info.get("model_sha256") != sha256:
-            raise UserError(f"--from: {self.run.path} was trained on other weights than those of model.name")
+    def check_model(self, config: Config, fingerprints: Mapping[str, Any]) -> None:
+        if change := changed_inputs(self.run, config, fingerprints).get("model.name"):
+            raise UserError(f"--from: {self.run.path} cannot be used: {change}")
 
     def copy_into(self, run: RunFolder, config: Config, learner: Learner) -> Schedule:
         """The learner must hold the checkpoint. That is saved last: until then the copy can start again."""

@@ -79,7 +79,7 @@ def _trained(
         stack.callback(learner.close)
         machine, schedule = {**provenance(), "backend": learner.describe()}, start.schedule
         if source:
-            source.check_model(facts.get("model_sha256"))
+            source.check_model(config, facts)
             learner.load(source.checkpoint)
         if resuming:
             check_inputs(run, config, facts)

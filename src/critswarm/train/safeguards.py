@@ -27,6 +27,7 @@ _WATCHED = (
     "weight_spread",
     "attribution_by_depth",
     "remote",
+    "clip_share",
 )
 _FALL, _HEALTHY_FALL = 0.3, 0.15
 """Falls in success from its best: one that is a collapse, and one that is still within the noise."""
@@ -56,6 +57,7 @@ class Watch:
         self._settings, self._talks = config.safeguards, talks(config)
         self._lines: deque[Line] = deque(maxlen=max(self._settings.window, self._settings.patience))
         self._cheap = config.credit.leaves == "cheap"
+        self._one_update = config.train.updates == 1
         self._best: _Level | None = None
         self._audited: Counter[str] = Counter()
         self._warned: set[tuple[str, int]] = set()
@@ -75,6 +77,7 @@ class Watch:
             "Free riding": _free_riding(long) if long else None,
             "Vanishing credit": _vanishing(window) if window else None,
             "Throttling": _throttled(window) if window else None,
+            "Sampler and learner disagree": _mismatched(window) if window and self._one_update else None,
             **(dict(self._collapses(_Level.of(window))) if window else {}),
         }
         if audit:
@@ -191,6 +194,16 @@ def _not_interchangeable(audited: Counter[str]) -> str | None:
     return (
         f"Swapping two shards lost {lost} and won {gained} of {audited['episodes']} episodes, so it "
         "matters who holds a shard. With model.adapters=shared all agents are alike."
+    )
+
+
+def _mismatched(lines: Sequence[Line]) -> str | None:
+    """With one update a batch, a token is clipped only if the two give it different probabilities."""
+    if (share := fmean(line["clip_share"] or 0.0 for line in lines)) < 0.1:
+        return None
+    return (
+        f"{share:.0%} of tokens were clipped before any update, so the policy that is trained is not the one "
+        "that played. On the local back end, try model.precision=fp32."
     )
 
 

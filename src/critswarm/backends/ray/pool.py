@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray.exceptions import OutOfMemoryError, RayActorError
+from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError
 
 from critswarm.backends.ray.connection import connected, ray_says
 from critswarm.backends.ray.placement import check_room, reservation
@@ -19,7 +19,8 @@ Build = Callable[[], Callable[..., Any]]
 _PLACING_SECONDS = 60
 _REPLACING_SECONDS = 900
 """How long to wait when no actor is left. It includes loading a model."""
-_DEATHS = (RayActorError, OutOfMemoryError)
+_DEATHS = (RayActorError, OutOfMemoryError, ObjectLostError)
+"""A large result stays on its node until it is fetched, and is lost with it."""
 
 
 class Stored:

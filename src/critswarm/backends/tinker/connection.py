@@ -17,6 +17,7 @@ from critswarm.config.tinker import TinkerConfig
 from critswarm.errors import Paused
 
 _LOST, _AGAIN = "the connection to Tinker is lost", ". Run the same command again when it is back"
+_LAST_TRY_SECONDS = 120
 _OLD_SDK = " A self-hosted server may need the older SDK: pip install tinker==0.25.0"
 
 
@@ -33,7 +34,7 @@ class Failed(Paused):
 class Connection:
     def __init__(self, config: TinkerConfig, note: Callable[[str], None]) -> None:
         self._config, self._log = config, SdkLog(note)
-        self._requests, self._seconds = 0, 0.0
+        self._requests, self._seconds, self._patience = 0, 0.0, float(config.timeout)
         self.lost: str | None = None
         """Why nothing more is sent. Later requests would only queue behind the one that is stuck."""
 
@@ -45,7 +46,7 @@ class Connection:
         """Each request returns a future at once. The time-out starts again with every answer."""
         if self.lost:
             raise Paused(self.lost)
-        timeout = min(timeout or self._config.timeout, self._config.timeout)
+        timeout = min(timeout or self._patience, self._patience)
         results: list[Any] = [None] * len(requests)
         flying: dict[Future[Any], int] = {}
         sent, started = 0, time.perf_counter()
@@ -70,6 +71,15 @@ class Connection:
             self._requests += sent
             self._seconds += time.perf_counter() - started
         return results
+
+    def try_again(self) -> None:
+        """Sampling can stall while the training client is well, so saving is worth one short try."""
+        if self.lost:
+            self.lost, self._patience = None, min(self._patience, _LAST_TRY_SECONDS)
+
+    @property
+    def last_warning(self) -> str:
+        return self._log.last_warning
 
     def take(self) -> dict[str, float]:
         """The counts since the last call."""

@@ -113,6 +113,7 @@ class TinkerLearner:
     def save(self, folder: Path) -> None:
         """Each checkpoint has its own copy of the reference, so that removing one harms no other."""
         self._check_settled()
+        self._service.connection.try_again()
         models = {"policy": self._policy, "reference": self._frozen}
         _write(folder, {name: model.store("state") for name, model in models.items() if model})
 

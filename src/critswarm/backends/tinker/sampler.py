@@ -15,6 +15,7 @@ from critswarm.backends.protocols import Prompt, Sample
 from critswarm.backends.tinker.connection import Failed
 from critswarm.backends.tinker.objectives import logit_of
 from critswarm.backends.tinker.service import SEEDS, Service
+from critswarm.errors import Paused
 from critswarm.tokens import Tokens
 
 _REMEMBERED = 200_000
@@ -92,10 +93,17 @@ class TinkerSampler:
         meter, allowed = self._service.meter, most * len(prompts)
         meter.charge(prefill_tokens=sum(len(prompt.tokens) for prompt in prompts), sampled_tokens=allowed)
         answers = self._service.connection.gather([partial(request, prompt) for prompt in prompts])
-        drawn = (answer.sequences[0] for answer in answers)
-        samples = [Sample(tuple(sequence.tokens), tuple(sequence.logprobs)) for sequence in drawn]
-        meter.charge(sampled_tokens=sum(len(sample.tokens) for sample in samples) - allowed)
-        return samples
+        drawn, stops = [answer.sequences[0] for answer in answers], set(stop)
+        meter.charge(sampled_tokens=sum(len(sequence.tokens) for sequence in drawn) - allowed)
+        return [_sample(sequence.tokens, sequence.logprobs, stops) for sequence in drawn]
+
+
+def _sample(tokens: Sequence[int], logprobs: Sequence[float] | None, stop: Set[int]) -> Sample:
+    """Cut at the first stop, in case the service took fewer of them than it was given."""
+    if not tokens or logprobs is None or len(logprobs) != len(tokens):
+        raise Paused("Tinker returned a sample that is empty, or lacks a log-probability for each token")
+    end = next((place for place, token in enumerate(tokens, 1) if token in stop), len(tokens))
+    return Sample(tuple(tokens[:end]), tuple(logprobs[:end]))
 
 
 def _key(tokens: Sequence[int], *settings: object) -> bytes:

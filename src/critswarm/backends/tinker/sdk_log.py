@@ -23,7 +23,7 @@ class SdkLog(logging.Handler):
 
     def __init__(self, note: Callable[[str], None]) -> None:
         super().__init__()
-        self._note, self.retries = note, 0
+        self._note, self.retries, self.last_warning = note, 0, ""
         logging.getLogger("tinker._base_client").setLevel(logging.DEBUG)
         logger = logging.getLogger("tinker")
         # The null handler stays, for requests that fail after this one has gone.
@@ -31,8 +31,9 @@ class SdkLog(logging.Handler):
         logger.propagate = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno == logging.WARNING:
-            self._note(f"Tinker: {redacted(record.getMessage())}")
+        if record.levelno >= logging.WARNING:
+            self.last_warning = redacted(record.getMessage())
+            self._note(f"Tinker: {self.last_warning}")
         elif record.msg in _FAILED or (
             str(record.msg).startswith("HTTP Response") and _RESPONSE.match(record.getMessage())
         ):

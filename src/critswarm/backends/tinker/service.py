@@ -16,6 +16,7 @@ from critswarm.errors import Paused, UserError
 from critswarm.seeds import seed_of
 
 SEEDS = 2**31
+_ABILITIES = ("trainable", "sampleable")
 _GREETING_SECONDS = 30
 _FAREWELL_SECONDS = 10
 
@@ -61,9 +62,13 @@ class Service:
             raise
         except Paused:
             where = "the address in TINKER_BASE_URL" if os.environ.get("TINKER_BASE_URL") else "its address"
-            raise UserError(f"Tinker does not answer at {where}") from None
+            # The SDK waits out some refusals, such as that of an account without billing, and only warns.
+            said = f". Its SDK says: {warning}" if (warning := self.connection.last_warning) else ""
+            raise UserError(f"Tinker does not answer at {where}{said}") from None
         name, context = self._config.model.name, self._config.model.context
-        models = {m.model_name: m for m in listed if getattr(m, "trainable", None) is not False}
+        models = {
+            m.model_name: m for m in listed if all(getattr(m, can, None) is not False for can in _ABILITIES)
+        }
         if not (found := models.get(name) or models.get(locate(name))):
             raise UserError(
                 f"model.name = {name} is not a model that the service trains. "
