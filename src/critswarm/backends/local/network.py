@@ -73,9 +73,10 @@ class Network:
     def _spare(self, rows: int) -> int:
         """The rows to add to reach one of four sizes an octave.
 
-        The CPU compiles and keeps a kernel for each new shape, at about 1 ms and 0.6 MB.
+        In bf16, the CPU compiles and keeps a kernel for each new shape, at about 1 ms and 0.6 MB.
         """
-        return -rows % max(4, 1 << rows.bit_length() >> 3) if self.device.type == "cpu" else 0
+        compiles = self.device.type == "cpu" and self.dtype == torch.bfloat16
+        return -rows % max(4, 1 << rows.bit_length() >> 3) if compiles else 0
 
     def _over_tree(self, rows: Sequence[Row], cache: KVCache | None) -> Tensor:
         tokens = [token for row in rows for token in row.tokens[row.fresh :]]
