@@ -112,10 +112,10 @@ def test_checkpointing_and_a_sequence_for_each_block_give_the_same_gradient():
     assert close(gradient(learner, batch), wanted, 1e-5) and len(calls) > 2 * once
 
 
-@needs_gpu
-def test_bf16_on_cuda_stays_close_to_fp32_on_the_cpu():
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_bf16_stays_close_to_fp32_on_the_cpu(device):
     world = kit.world()
-    cpu = nudged(kit.learner(world))
-    gpu = nudged(kit.learner(kit.world("model.device=cuda", "model.precision=bf16")))
-    batch = build_batch([experience(world, gpu, 3)], world.transcript, world.config, total_loss=True)
-    assert torch.cosine_similarity(gradient(gpu, batch), gradient(cpu, batch), dim=0) > 0.9
+    fp32 = nudged(kit.learner(world))
+    bf16 = nudged(kit.learner(kit.world(f"model.device={device}", "model.precision=bf16")))
+    batch = build_batch([experience(world, bf16, 0)], world.transcript, world.config, total_loss=True)
+    assert torch.cosine_similarity(gradient(bf16, batch), gradient(fp32, batch), dim=0) > 0.9

@@ -149,10 +149,9 @@ def test_the_gradient_is_the_same_for_any_micro_batch_split(off_policy):
     assert one == pytest.approx(other, abs=1e-4)
 
 
-def test_logits_exist_in_chunks_and_only_at_trained_positions(off_policy, monkeypatch):
+def test_logits_exist_in_chunks_and_only_at_trained_positions(off_policy):
     _, learner, _, batch = off_policy
     sizes, default = [], learner.network.logit_rows
-    monkeypatch.setattr(learner.network, "_spare", lambda rows: 0)
     hook = learner.network.model.lm_head.register_forward_hook(
         lambda _, __, logits: sizes.append(len(logits))
     )

@@ -102,6 +102,11 @@ def test_a_bad_file_is_refused(tmp_path, text, cause):
         load_config([str(tmp_path / "c.toml")])
 
 
+@pytest.mark.parametrize("typed", ['["flood","hub"]', "[flood,hub]", "[ flood, hub, ]"])
+def test_a_list_of_words_needs_no_quotes(typed):
+    assert load_config([f"eval.controls={typed}"]).eval.controls == ("flood", "hub")
+
+
 def test_a_stored_config_owes_nothing_to_the_presets(tmp_path, monkeypatch):
     config, stored = load_config(["smoke"]), tmp_path / "stored.toml"
     # `tensorboard` stands for a setting that is newer than the file, and that a later preset turns on.

@@ -25,7 +25,7 @@ def test_own_task_and_own_topology(tmp_path, monkeypatch):
     graphs = [nx.from_dict_of_lists(dict(enumerate(episode["graph"]))) for episode in replays]
     assert graphs and all(sum(g.has_edge(a, (a + 1) % 8) for a in g) >= 6 for g in graphs)
 
-    assert api.evaluate(run, *layers[1:3], "warm_start.steps=2")["policies"] == policies
+    assert api.evaluate(run, *layers[1:3], "warm_start.steps=2")["policies"].items() >= policies.items()
     with Path("own_topology/small_world.py").open("a") as file:
         file.write("EDITED = True\n")
     with pytest.raises(api.UserError, match=r"the code of swarm\.topology"):

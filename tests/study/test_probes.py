@@ -80,6 +80,5 @@ def test_intervals_match_their_closed_forms():
     result = summarise([Outcome(i < 81, 0.5, ("hello",) * (i % 2)) for i in range(263)])
     for bound in result["success_interval"]:  # Wilson's bounds are where the score statistic is ±1.96.
         assert abs(81 / 263 - bound) / (bound * (1 - bound) / 263) ** 0.5 == pytest.approx(1.96, abs=1e-3)
-    assert summarise([(True, 1, 1), (True, 1, 2), (True, 1, 9)])["broadcasts_interval"][1] == pytest.approx(
-        4 + 4.3027 * (19 / 3) ** 0.5, abs=1e-3
-    )
+    three = [Outcome(True, 1, ("hello",) * count) for count in (1, 2, 9)]
+    assert summarise(three)["broadcasts_interval"][1] == pytest.approx(4 + 4.3027 * (19 / 3) ** 0.5, abs=1e-3)

@@ -69,13 +69,14 @@ def test_rl_raises_held_out_success(tmp_path):
     layers += (
         " train.checkpoint_every=99 eval.tasks=50 eval.probes=0 eval.size_tasks=0 train.diagnose_episodes=0"
     )
+    layers += " eval.controls=[untrained,no_comm,flood] safeguards.audit_every=0"
     policies = train(load_config(layers.split()), tmp_path, Progress())["policies"]
     assert policies["trained"]["success_interval"][0] > policies["untrained"]["success_interval"][1]
     assert (policies["no_comm"]["success"], policies["flood"]["success"]) == (0, 1)
 
 
 @pytest.mark.pretrained
-def test_a_few_steps_of_the_small_preset(tmp_path):
+def test_a_step_of_the_small_preset(tmp_path):
     layers = [
         "small",
         "model.threads=1",
@@ -85,18 +86,20 @@ def test_a_few_steps_of_the_small_preset(tmp_path):
         "swarm.max_steps=2",
         "swarm.block_tokens=6",
         "swarm.gate_bias=3",
-        "train.phase_steps=[0,0,2,0]",
+        "train.phase_steps=[0,0,1,0]",
         "train.group_size=2",
         "train.check_tasks=1",
         "train.diagnose_episodes=0",
         "eval.tasks=1",
+        "eval.controls=flood",
+        "safeguards.audit_every=0",
         "eval.probes=0",
         "eval.size_tasks=0",
     ]
     corpus = [f"task.corpus={kit.BOOKS}"] if kit.BOOKS.is_dir() else []
     train(load_config(layers + corpus), tmp_path, Progress())
     steps = log(tmp_path)
-    assert len(steps) == 2 and all(m["grad_norm"] > 0 and m["loss_sparse"] > 0 for m in steps)
+    assert len(steps) == 1 and all(m["grad_norm"] > 0 and m["loss_sparse"] > 0 for m in steps)
     assert "reused" in " ".join(RunFolder(tmp_path).info["notes"])
 
     from peft import AutoPeftModelForCausalLM

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -96,7 +97,9 @@ def _value(text: str, current: Any) -> Any:
     try:
         return _parse(f"value = {text}")["value"]
     except UserError:
-        return text
+        # A shell strips the quotes from ["flood","hub"].
+        words = isinstance(current, list) and re.fullmatch(r"\[\s*[a-zA-Z][\w\s,]*\]", text)
+        return re.findall(r"\w+", text) if words else text
 
 
 def _file(path: Path) -> Flat:
