@@ -19,7 +19,9 @@ from critswarm.world import World
 
 _FEWEST = 24
 """Enough for a swarm size to count in the verdict, whatever they cost."""
-_FIRST_BATCH, _TURNS_PER_AGENT = 4, 4
+_FIRST_BATCH, _BATCH_TURNS = 4, 3072
+"""The batches decide how many probes are played, so they depend on neither the cache nor the workers."""
+_TURNS_PER_AGENT = 4
 
 
 def run_probes(
@@ -36,20 +38,22 @@ def run_probes(
     rules = Rules(gate or Rules.of(world.config).gate, settings.probe_steps)
     records: list[Record] = []
     done = turns = 0
-    # It does not grow with the number of workers, because the batches decide how many probes are played.
-    batch_turns = _TURNS_PER_AGENT * world.agents_at_once(policy)
+    cached_turns = _TURNS_PER_AGENT * world.agents_at_once(policy)
+    job = partial(_probe, scenarios, rules, all_fragments)
     while done < settings.probes and (turns < settings.probe_turns or done < _FEWEST):
         # A batch is always finished, because stopping inside one would drop its largest cascades.
-        count = _FIRST_BATCH
+        count = at_once = _FIRST_BATCH
         if done:
             affordable = max((settings.probe_turns - turns) * done // turns + 1, _FEWEST - done)
-            count = min(affordable, 4 * done, batch_turns * done // turns + 1)
+            count = min(affordable, 4 * done, _BATCH_TURNS * done // turns + 1)
+            at_once = cached_turns * done // turns + 1
         count = min(count, settings.probes - done)
         name = "probe-all" if all_fragments else "probe"
         keys = [(settings.seed, name, scenarios[0].agents, number) for number in range(done, done + count)]
-        for lines, played in world.spread(partial(_probe, scenarios, rules, all_fragments), policy, keys):
-            records += lines
-            turns += played
+        for start in range(0, count, at_once):
+            for lines, played in world.spread(job, policy, keys[start : start + at_once]):
+                records += lines
+                turns += played
         done += count
         progress.advance(count)
     progress.advance(settings.probes - done, skipped=True)
