@@ -60,6 +60,15 @@ def test_the_turn_allowance_limits_the_number_of_probes_but_cuts_none_short():
     assert len({r["episode"] for r in probed(FLOOD, 100, "eval.probe_turns=1", agents=16)}) == 24
 
 
+def test_a_small_cache_plays_the_same_probes(monkeypatch):
+    def played():
+        return [probed(Scripted(0.5, 0.3, 0.0), 500, f"eval.probe_turns={n}") for n in (1000, 1300, 2000)]
+
+    roomy = played()
+    monkeypatch.setattr("critswarm.world._MOST_AGENTS", 4)
+    assert played() == roomy
+
+
 def test_a_sweep_finds_the_bias_that_makes_a_script_critical():
     layers = ("eval.sizes=[8,64]", "swarm.degree=4", "task.corpus_tokens=40000", "eval.probe_turns=1000000")
     result = sweep(kit.world(*layers, "eval.probes=250"), Scripted(1, 0.2, 0), [1.2, 0], Progress())
