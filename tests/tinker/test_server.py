@@ -78,7 +78,7 @@ def assert_same(run, expected):
 
     A gradient that counted twice would show in its norm, and one update is over a tenth of the weights.
     """
-    for found, wanted in zip(tiny.results(run), tiny.results(expected), strict=True):
+    for found, wanted in zip(run.lines("metrics.jsonl"), expected.lines("metrics.jsonl"), strict=True):
         for name in ("turns", "broadcasts", "reward", "mean_gate", "loss", "kl", "grad_norm"):
             assert found[name] == pytest.approx(wanted[name], rel=0.01, abs=1e-8), name
     error = (weights(run) - weights(expected)).norm() / weights(expected).norm()

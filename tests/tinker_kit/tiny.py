@@ -19,9 +19,3 @@ UPDATES = 6
 
 def trained(folder, *layers, origin=None, until=train):
     until(load_config([*RUN, *layers]), folder, Progress(), origin)
-
-
-def results(run):
-    """A run's log, less what depends on the clock and on the connection."""
-    lines = run.lines("metrics.jsonl")
-    return [{k: v for k, v in line.items() if k not in ("seconds", "remote", "warnings")} for line in lines]
