@@ -1,5 +1,6 @@
 """The studies that the docs report."""
 
+import csv
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from critswarm.experiment.plan import read_plan
 from critswarm.experiment.results import Results
 from critswarm.experiment.summary import summarise
+from critswarm.experiment.tables import as_csv, tables
 
 STUDIES = Path(__file__).parents[2] / "studies"
 
@@ -20,3 +22,18 @@ def test_published_results_open_and_come_from_the_study_file_beside_them(stored)
         record = planned.variants[cell.variant].runs.get(cell.config.seed)
         assert record is None or record.covers(cell)
     assert summarise(planned) == summarise(results) and summarise(results)["variants"][0]["success"]
+
+
+def test_the_tables_say_what_a_figure_rests_on():
+    results = Results.read(STUDIES / "nano.json")
+    results.variants["full"].runs[0].branching_ratio = None
+    results.variants["b5"].settings["eval.sizes"] = [32, 64]
+    summary = summarise(results)
+    shown = {table.name: table for table in tables(results, summary)}
+    rows = {row["variant"]: row for row in csv.DictReader(as_csv(summary["variants"]).splitlines())}
+    assert (rows["full"]["success_seeds"], rows["full"]["branching_ratio_seeds"]) == ("5", "4")
+    assert rows["b5"]["branching_ratio"] and not rows["b5"]["branching_ratio_difference"]
+    assert "N = 256, but 64 for B5" in shown["variants"].text
+    label, _, power_law, *scaling = shown["criteria"].rows[2]
+    assert "2,378 of 2,598" in label and power_law == "not met: -0.15"
+    assert all(cell.endswith("meaningless") for cell in scaling)

@@ -26,7 +26,21 @@ def test_differences_are_paired_by_seed_as_scipy_pairs_them():
 def test_seeds_that_agree_do_not_make_success_certain():
     assert score(scores(1, 1, 1), "success")["low"] == pytest.approx(300 / (300 + 1.96**2), abs=1e-4)
     found = score_difference(scores(1, 1, 1), scores(1, 1, 1), "success")
-    assert (1 - found["high"]) ** 300 == pytest.approx(0.025) and found["low"] == -found["high"]
+    assert -found["low"] == found["high"] == pytest.approx(1.96**2 / (300 + 1.96**2), abs=1e-4)
+
+
+def test_a_difference_from_nothing_is_no_more_precise_than_the_success_itself():
+    some, none = scores(0.96, 0.97, 0.97), scores(0, 0, 0)
+    alone = score(some, "success")
+    assert score_difference(some, none, "success") == pytest.approx(alone, abs=3e-3)
+    assert score_difference(none, some, "success")["high"] == pytest.approx(-alone["low"])
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(0.03, 0.01), (0.2, 0.2), (0.005, 0), (0, 0.97)])
+def test_the_interval_of_a_difference_covers_the_truth(wins, losses):
+    draws = np.random.default_rng(0).multinomial(100, [wins, losses, 1 - wins - losses], (300, 3)) / 100
+    found = [score_difference(scores(*draw[:, 0]), scores(*draw[:, 1]), "success") for draw in draws]
+    assert np.mean([f["low"] <= wins - losses <= f["high"] for f in found]) > 0.92
 
 
 @pytest.mark.parametrize(("centre", "spread"), [(0.5, 0.1), (0.97, 0.01), (0.995, 0)])

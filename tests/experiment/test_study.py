@@ -15,7 +15,7 @@ from critswarm.errors import Paused, UserError
 from critswarm.experiment import runner
 from critswarm.experiment.plan import read_plan
 from critswarm.experiment.pool import Ended, Pool
-from critswarm.experiment.results import Record
+from critswarm.experiment.results import Record, Results
 from critswarm.experiment.study import study
 from critswarm.experiment.work import run_cell
 from critswarm.progress import Progress
@@ -137,7 +137,23 @@ def test_a_study_shares_resumes_and_writes_its_results(done, tmp_path):
     ):
         with pytest.raises(UserError, match=f"holds a different study.*{cause}"):
             study(given, overrides, copy, 1, Progress())
+    for sweep, cause in (("[-9, 1]", "new measurements of full/seed-0"), ("[]", "bias = -9, which")):
+        fewer.write_text(STUDY.replace("sweep = -9", f"sweep = {sweep}"), encoding="utf-8")
+        with pytest.raises(UserError, match=cause):
+            study(fewer, [], copy, 1, Progress())
     assert (copy / "results.json").read_bytes() == stored
+
+
+def test_a_record_is_kept_when_another_seeds_trace_is_damaged(done, tmp_path):
+    file, out, _ = done
+    copy, notes = shutil.copytree(out, tmp_path / "out"), []
+    RunFolder(copy / "runs/full/seed-0").trace("eval").write_text("{oops\n{}")
+    results, progress = Results.read(path := copy / "results.json"), Progress()
+    record, progress.note = results.variants["full"].runs.pop(1), notes.append
+    results.write(path)
+    runner._record(read_plan(file).variants["full"].cells[1], record, results, path, progress)
+    assert Results.read(path) == Results.read(out / "results.json") and "cannot be pooled" in notes[0]
+    assert record.made_with["model"] == RunFolder(out / "runs/full/seed-1").info["model_sha256"][:12]
 
 
 def test_a_second_look_takes_fresh_probes(done, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""Each safeguard is provoked by a swarm that has its fault, and its remedy is seen to work."""
+"""Each safeguard is provoked by a swarm that has its fault. Where a script can show it, so is its remedy."""
 
 from dataclasses import replace
 
@@ -227,6 +227,22 @@ def test_collapses(script, expected):
     assert warned(world, good, good, bad, bad, bad) == expected
 
 
+def test_silence_is_not_healthy_even_if_success_was_never_high():
+    world = kit.world("safeguards.window=2")
+    talking, silent = (line(world, credited(world, script)) for script in (FLOOD, Scripted(0, 0, 0)))
+    watch = Watch(world.config, [{**talking, "success": 0.1}] * 2)
+    assert watch.healthy
+    watch.take(silent)
+    assert not watch.healthy
+
+
+def test_leaves_that_are_worth_nothing_are_no_vanishing_credit():
+    world = kit.world(*QUICK, "task.slot_reward=0")
+    worthless = line(world, [one for one in credited(world, teacher(0.1)) if not one.score.success])
+    assert set(worthless["attribution_by_depth"].values()) == {0}
+    assert warned(world, worthless, worthless) == []
+
+
 def test_a_sampler_that_disagrees_with_the_learner():
     world = kit.world("safeguards.window=1")
     learner = kit.learner(world)
@@ -265,7 +281,7 @@ def test_a_run_that_falls_silent_names_and_keeps_its_last_good_checkpoint(tmp_pa
 
     with pytest.raises(UserError, match="lora_rank was 16 and is 4, but the checkpoint depends"):
         running.train(load_config([*common, "model.lora_rank=4"]), tmp_path / "b", Progress(), good)
-    calmer = load_config([*common, "loss.sparsity=0", "train.learning_rate=1e-5"])
+    calmer = load_config([*common, "loss.sparsity=0"])
     assert running.train(calmer, tmp_path / "b", Progress(), good)["policies"]["trained"]["success"] > 0
     shared = int(good.name.partition("-")[2])
     first, second = (list(RunFolder(tmp_path / name).lines("metrics.jsonl")) for name in "ab")

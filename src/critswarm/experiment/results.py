@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, model_validator
 
 from critswarm.config.load import Flat, flatten, validated
+from critswarm.config.schema import Config
 from critswarm.errors import UserError
 from critswarm.experiment.plan import Cell, Plan, blamed
 from critswarm.runs.files import write_file
@@ -76,6 +77,8 @@ class Record(_Stored):
     sweep: list[Point] = []
     critical_bias: Interval | None = None
     faults: list[Fault] = []
+    made_with: dict[str, str] = {}
+    """The versions, the model and the processor. A study may be run in parts, over months."""
 
     @property
     def may_be_critical(self) -> bool:
@@ -84,11 +87,14 @@ class Record(_Stored):
             return False
         return m.low <= 1 + M_TOLERANCE and m.high >= 1 - M_TOLERANCE
 
+    @property
+    def interventions(self) -> set[tuple[str, float]]:
+        return {("bias", point.bias) for point in self.sweep} | {(f.kind, f.level) for f in self.faults}
+
     def covers(self, cell: Cell) -> bool:
         if self.second_look != cell.second_look and (self.second_look or self.may_be_critical):
             return False
-        faults = [(fault.kind, fault.level) for fault in self.faults]
-        return (tuple(point.bias for point in self.sweep), faults) == (cell.biases, fault_levels(cell))
+        return self.interventions >= interventions(cell)
 
 
 class Pooled(_Stored):
@@ -167,6 +173,14 @@ class Results(_Stored):
     def setting(self, variant: str, key: str) -> Any:
         return (self.settings | self.variants[variant].settings).get(key)
 
+    def config(self, variant: str) -> Config:
+        """That of its first seed."""
+        return validated(self.settings | self.variants[variant].settings)
+
+    def probed_agents(self, variant: str) -> int:
+        """The swarm size at which m is taken."""
+        return max(self.config(variant).eval.sizes)
+
     def take_over(self, earlier: "Results") -> None:
         """Keep the runs that have ended. A study may grow, but none of its results is dropped or mixed."""
         for name, old in earlier.variants.items():
@@ -175,10 +189,8 @@ class Results(_Stored):
                 continue
             if new is None or old.runs.keys() - set(new.seeds):
                 raise UserError(f"it has runs of the variant {name} that the study file no longer asks for")
-            before, after = (validated(r.settings | r.variants[name].settings) for r in (earlier, self))
-            changes = [
-                text for key, text in changed_settings(before, after).items() if not key.startswith(FREE)
-            ]
+            differences = changed_settings(earlier.config(name), self.config(name))
+            changes = [text for key, text in differences.items() if not key.startswith(FREE)]
             changes += ["its corpus or its code has changed"] * (old.inputs != new.inputs)
             if changes:
                 raise UserError(f"its variant {name} differs: {'; '.join(changes)}")
@@ -208,6 +220,10 @@ def fault_levels(cell: Cell) -> list[tuple[FaultKind, float]]:
         "best_connected": (1.0,) * cell.faults.best_connected,
     }
     return [(kind, level) for kind, values in levels.items() for level in sorted(set(values))]
+
+
+def interventions(cell: Cell) -> set[tuple[str, float]]:
+    return {*(("bias", bias) for bias in cell.biases), *fault_levels(cell)}
 
 
 def _portable(cell: Cell) -> Flat:

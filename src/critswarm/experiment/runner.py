@@ -14,7 +14,7 @@ from critswarm.experiment import work
 from critswarm.experiment.plan import Cell, Plan, blamed
 from critswarm.experiment.pool import Job, Pool
 from critswarm.experiment.pooled import pool_seeds
-from critswarm.experiment.results import Record, Results
+from critswarm.experiment.results import Record, Results, interventions
 from critswarm.experiment.sharing import Trunk, trunks
 from critswarm.progress import Progress
 from critswarm.runs.checkpoints import stored_schedule
@@ -49,7 +49,24 @@ def open_results(plan: Plan, path: Path) -> Results:
             results.take_over(earlier)
         except UserError as error:
             raise UserError(f"{path.parent} holds a different study: {error}. Choose another --out") from None
+    for cell in plan.cells:
+        if record := results.variants[cell.variant].runs.get(cell.config.seed):
+            _check_growth(cell, record, path.parent / "runs" / cell.name)
     return results
+
+
+def _check_growth(cell: Cell, record: Record, folder: Path) -> None:
+    """Measuring a run again replaces its record, so that must lose nothing and find the same swarm."""
+    if dropped := record.interventions - interventions(cell):
+        raise UserError(
+            "{} has results for {} = {:g}, which the study file no longer asks for. "
+            "Put it back, or choose another --out".format(cell.name, *min(dropped))
+        )
+    if not record.covers(cell) and not RunFolder(folder).checkpoints():
+        raise UserError(
+            f"the study file asks for new measurements of {cell.name}, but {folder} has no checkpoint. "
+            "Restore that folder, or choose another --out"
+        )
 
 
 def run_study(plan: Plan, results: Results, path: Path, jobs: int, progress: Progress) -> dict[str, str]:
@@ -87,18 +104,22 @@ def run_study(plan: Plan, results: Results, path: Path, jobs: int, progress: Pro
             else:
                 done.add(ended.name)
                 if cell := tasks[ended.name].cell:
-                    _record(cell, ended.result, results, path)
+                    _record(cell, ended.result, results, path, progress)
             progress.advance(1, f"{ended.name} has ended")
     return {name: cause for name, cause in failed.items() if tasks[name].cell}
 
 
-def _record(cell: Cell, record: Record, results: Results, path: Path) -> None:
+def _record(cell: Cell, record: Record, results: Results, path: Path, progress: Progress) -> None:
     entry = results.variants[cell.variant]
     entry.runs[cell.config.seed] = record
+    results.write(path)
     runs = {
         seed: RunFolder(path.parent / "runs" / cell.variant / f"seed-{seed}") for seed in sorted(entry.runs)
     }
-    entry.pooled = pool_seeds(runs, cell.config.eval.bootstrap) or entry.pooled
+    try:
+        entry.pooled = pool_seeds(runs, cell.config.eval.bootstrap) or entry.pooled
+    except UserError as error:
+        progress.note(f"The seeds of {cell.variant} cannot be pooled. An eval trace is damaged: {error}")
     results.write(path)
 
 

@@ -42,9 +42,7 @@ def score(runs: Mapping[int, Scores], measure: Measure) -> Estimate | None:
     """Seeds can agree by luck, so success is never given more precisely than its tasks allow."""
     found = mean(_of(runs, measure), 0, math.inf if measure == "broadcasts" else 1)
     if found and measure == "success":
-        tasks = sum(run.episodes for run in runs.values())
-        wilson = stats.binomtest(round(found["value"] * tasks), tasks).proportion_ci(method="wilson")
-        return _widened(found, float(wilson.low), float(wilson.high))
+        return _widened(found, *_wilson(found["value"], sum(run.episodes for run in runs.values())))
     return found
 
 
@@ -53,10 +51,12 @@ def score_difference(
 ) -> Estimate | None:
     found = difference(_of(first, measure), _of(second, measure))
     if found and measure == "success":
-        # A difference this large, on tasks that decide it one way only, could have left no trace at all.
-        tasks = sum(first[seed].episodes for seed in first.keys() & second.keys())
-        unseen = 1 - 0.025 ** (1 / tasks)
-        found = _widened(found, found["value"] - unseen, found["value"] + unseen)
+        # A difference is most precise where every task that decides it goes the same way.
+        value, tasks = found["value"], sum(first[seed].episodes for seed in first.keys() & second.keys())
+        found = _widened(found, *sorted(math.copysign(end, value) for end in _wilson(abs(value), tasks)))
+        # And one of this size, in either direction, could have left no trace at all.
+        unseen = _wilson(0, tasks)[1]
+        found = _widened(found, value - unseen, value + unseen)
         if found["low"] is not None:
             found |= {"low": max(-1.0, found["low"]), "high": min(1.0, found["high"])}
     return found
@@ -64,6 +64,11 @@ def score_difference(
 
 def _of(runs: Mapping[int, Scores], measure: Measure) -> dict[int, float]:
     return {seed: getattr(run, measure) for seed, run in runs.items()}
+
+
+def _wilson(share: float, tasks: int) -> tuple[float, float]:
+    interval = stats.binomtest(round(share * tasks), tasks).proportion_ci(method="wilson")
+    return float(interval.low), float(interval.high)
 
 
 def _widened(found: Estimate, low: float, high: float) -> Estimate:

@@ -16,9 +16,9 @@ V = TypeVar("V")
 
 def summarise(results: Results) -> dict[str, list[Row]]:
     """Every figure is an estimate over seeds, or None where nothing was measured."""
-    entries, reference = results.variants.items(), results.variants[results.reference]
+    entries = results.variants.items()
     return {
-        "variants": [{"variant": name, **_variant(entry, reference)} for name, entry in entries],
+        "variants": [{"variant": name, **_variant(results, name)} for name in results.variants],
         "controls": [{"variant": name, **row} for name, entry in entries for row in _controls(entry)],
         "sizes": [{"variant": name, **row} for name, entry in entries for row in _sizes(entry)],
         "sweeps": [{"variant": name, **row} for name, entry in entries for row in _sweep(entry)],
@@ -27,12 +27,15 @@ def summarise(results: Results) -> dict[str, list[Row]]:
     }
 
 
-def _variant(entry: Entry, reference: Entry) -> Row:
-    runs = entry.runs.values()
+def _variant(results: Results, name: str) -> Row:
+    entry, reference = results.variants[name], results.variants[results.reference]
+    runs, probed = entry.runs.values(), results.probed_agents(name)
+    comparable = entry is not reference and probed == results.probed_agents(results.reference)
     row = {
         "label": entry.label,
         "seeds": len(entry.runs),
         "planned": len(entry.seeds),
+        "probed_agents": probed,
         **_scores(_trained(entry), None if entry is reference else _trained(reference)),
         "first_generation": mean({seed: run.first_generation for seed, run in entry.runs.items()}, 0),
         "verdicts": dict(Counter(run.verdict for run in runs)),
@@ -43,7 +46,7 @@ def _variant(entry: Entry, reference: Entry) -> Row:
     for key in ("branching_ratio", "growth_exponent"):
         own, other = (_values(e.runs, key) for e in (entry, reference))
         row[key] = mean(own, 0) if key == "branching_ratio" else mean(own)
-        row[f"{key}_difference"] = None if entry is reference else difference(own, other)
+        row[f"{key}_difference"] = difference(own, other) if comparable else None
     return row
 
 

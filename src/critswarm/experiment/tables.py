@@ -39,6 +39,11 @@ def tables(results: Results, summary: Mapping[str, list[Row]]) -> list[Table]:
 def _tables(results: Results, summary: Mapping[str, list[Row]]) -> Iterator[Table]:
     labels = {name: entry.label for name, entry in results.variants.items()}
     variants, reference = summary["variants"], labels[results.reference]
+    usual = results.probed_agents(results.reference)
+    others = "".join(
+        f", but {r['probed_agents']} for {r['label']}" for r in variants if r["probed_agents"] != usual
+    )
+    where_m = f"m is taken at N = {usual}{others}. Tasks are played at the size of training."
 
     def table(rows: Sequence[Row], *keys: str) -> list[list[str]]:
         return [
@@ -49,7 +54,8 @@ def _tables(results: Results, summary: Mapping[str, list[Row]]) -> Iterator[Tabl
     yield Table(
         "variants",
         "Variants",
-        "Results on held-out tasks. The branching ratio m and the growth exponent D come from probes.",
+        "Results on held-out tasks. The branching ratio m and the growth exponent D come from probes. "
+        + where_m,
         table(variants, "seeds", *_SCORES, "branching_ratio", "growth_exponent", "verdicts"),
     )
     yield Table(
@@ -62,7 +68,8 @@ def _tables(results: Results, summary: Mapping[str, list[Row]]) -> Iterator[Tabl
         "criteria",
         "The four classic criteria",
         "In how many seeds each was met, of those in which it was measured, and its quantity. A fit needs 50 "
-        "productive cascades that no report cut short, so the seeds' episodes are also taken together.",
+        "productive cascades that no report cut short, so the seeds' episodes are also taken together. "
+        "Criteria 3 and 4 describe a falling power law, and mean nothing with a τ_s of 1 or less.",
         [
             ["Variant", *_CRITERIA],
             *(line for row in variants for line in _criteria(row)),
@@ -83,8 +90,10 @@ def _tables(results: Results, summary: Mapping[str, list[Row]]) -> Iterator[Tabl
     yield Table(
         "sweeps",
         "Gate-bias sweeps",
-        "Training left the swarm at bias 0, and a difference is from there.",
-        table(summary["sweeps"], "bias", "branching_ratio", *_SCORES, "efficiency_difference"),
+        f"Training left the swarm at bias 0, and a difference is from there. {where_m}",
+        table(
+            summary["sweeps"], "bias", "branching_ratio", "moment_ratio", *_SCORES, "efficiency_difference"
+        ),
     )
     yield Table(
         "critical_points",
@@ -131,7 +140,8 @@ def _cell(row: Row, key: str) -> str:
             return ", ".join(f"{name} ×{count}" for name, count in row[key].items())
         case "policy":
             unmatched = f", not matched in {row['unmatched']}" if row.get("unmatched") else ""
-            return f"{POLICIES.get(row[key], row[key])}{unmatched}"
+            rate = f" at a rate of {row['relay_rate']['value']:.0%}" if row.get("relay_rate") else ""
+            return f"{POLICIES.get(row[key], row[key])}{rate}{unmatched}"
         case "fault":
             return ("" if row[key] == "best_connected" else f"{100 * row['level']:g}% of ") + FAULTS[row[key]]
         case "bias" if isinstance(row[key], float):
@@ -154,7 +164,10 @@ def _criteria(row: Row) -> Iterator[list[str]]:
             states[c["met"]] + ("" if c["value"] is None else f": {c['value']:z.2f}")
             for c in pooled["criteria"]
         ]
-        yield [f"{row['label']}, {len(pooled['seeds'])} seeds pooled", "–", *cells]
+        if (exponent := pooled["criteria"][0]["value"]) is not None and exponent <= 1:
+            cells[1:] = (f"{cell}, meaningless" if cell.startswith("met") else cell for cell in cells[1:])
+        counts = f"{pooled['censored']:,} of {pooled['cascades']:,} cascades cut short"
+        yield [f"{row['label']}, {len(pooled['seeds'])} seeds pooled ({counts})", "–", *cells]
 
 
 def _criterion(found: Row) -> str:
@@ -168,7 +181,7 @@ def as_csv(rows: Sequence[Row]) -> str:
     keys = [
         key + end for end in ("", "_difference") for key in (*_SCORES, "branching_ratio", "growth_exponent")
     ]
-    parts = {"value": "", "low": "_low", "high": "_high"}
+    parts = {"value": "", "low": "_low", "high": "_high", "seeds": "_seeds"}
     return to_csv(
         [
             ["variant", "label", "seeds", *(key + end for key in keys for end in parts.values()), "verdicts"],

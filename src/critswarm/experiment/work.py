@@ -44,19 +44,29 @@ def run_cell(cell: Cell, out: Path, origin: Path | None, progress: Progress) -> 
         "sizes": {size["agents"]: size for size in run.read("sizes.json")["sizes"]},
         "warnings": list(dict.fromkeys(warning["name"] for warning in summary["safeguards"])),
         "training": _training(run),
+        "made_with": _made_with(run.info),
     }
     if cell.second_look and Record.model_validate(found).may_be_critical:
         found |= {**_verdict(_look_again(cell, run, progress), cell.config), "second_look": cell.second_look}
     return Record.model_validate(found | _interventions(cell, run, summary["steps"], progress))
 
 
+def _made_with(info: Mapping[str, Any]) -> dict[str, str]:
+    found = {name: info["versions"][name] for name in ("critswarm", "torch", "transformers")}
+    found |= {name: info["backend"].get(name) for name in ("processor", "precision")}
+    found["model"] = (info.get("model_sha256") or "")[:12]
+    return {name: value for name, value in found.items() if value}
+
+
 def _verdict(analysis: Mapping[str, Any], config: Config) -> dict[str, Any]:
     if not (config.eval.probes and talks(config)):
         return {"verdict": "not probed"}
+    if config.swarm.fully_connected:  # Everyone hears a root itself, so no cascade has generations.
+        return {"verdict": "not defined"}
     largest = analysis["by_size"][-1] if analysis["by_size"] else None
     return {
         "verdict": analysis["verdict"],
-        "branching_ratio": None if config.swarm.fully_connected else analysis["branching_ratio"],
+        "branching_ratio": analysis["branching_ratio"],
         "growth_exponent": analysis["growth_exponent"],
         "first_generation": largest and largest["first_generation"] / largest["cascades"],
     }

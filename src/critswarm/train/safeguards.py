@@ -51,6 +51,9 @@ class _Level:
             fmean(line["corrupt_messages"] or 0.0 for line in lines),
         )
 
+    def is_silent(self, best: "_Level") -> bool:
+        return self.success <= 0.1 and (self.broadcasts < 1 or self.per_agent < best.per_agent / 4)
+
 
 class Watch:
     def __init__(self, config: Config, logged: Iterable[Line] = ()) -> None:
@@ -90,7 +93,10 @@ class Watch:
     def healthy(self) -> bool:
         """Whether the latest steps do about as well as the best. It looks at few, since a fall is quick."""
         latest = self._last((self._settings.window + 1) // 2)
-        return not (self._best and latest) or _Level.of(latest).success >= self._best.success - _HEALTHY_FALL
+        if not (self._best and latest):
+            return True
+        now = _Level.of(latest)
+        return now.success >= self._best.success - _HEALTHY_FALL and not now.is_silent(self._best)
 
     def _last(self, steps: int) -> list[Line]:
         """Empty until there are that many."""
@@ -106,7 +112,7 @@ class Watch:
             self._best = now
         best, (silence, chatter, corruption) = self._best, COLLAPSES
         success = f"success is {now.success:.0%}, against {best.success:.0%} at its best"
-        if now.success <= 0.1 and (now.broadcasts < 1 or now.per_agent < best.per_agent / 4):
+        if now.is_silent(best):
             yield (
                 silence,
                 (
@@ -157,8 +163,9 @@ def _free_riding(lines: Sequence[Line]) -> str | None:
 
 
 def _vanishing(lines: Sequence[Line]) -> str | None:
-    profiles = [list(line["attribution_by_depth"].values()) for line in lines if line["attribution_by_depth"]]
-    if not profiles or (share := fmean(profile[-1] / profile[0] for profile in profiles)) >= 0.05:
+    profiles = [list((line["attribution_by_depth"] or {}).values()) for line in lines]
+    shares = [profile[-1] / profile[0] for profile in profiles if profile and profile[0]]
+    if not shares or (share := fmean(shares)) >= 0.05:
         return None
     return (
         f"The broadcasts furthest from a leaf get {share:.1%} of a leaf's credit. "
