@@ -1,6 +1,9 @@
 """The studies that the docs report."""
 
 import csv
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,3 +40,11 @@ def test_the_tables_say_what_a_figure_rests_on():
     label, _, power_law, *scaling = shown["criteria"].rows[2]
     assert "2,378 of 2,598" in label and power_law == "not met: -0.15"
     assert all(cell.endswith("meaningless") for cell in scaling)
+
+
+def test_the_tables_print_where_the_output_is_not_utf_8(tmp_path):
+    command = [sys.executable, "-c", "from critswarm.cli.main import main; main()", "study"]
+    command += [STUDIES / "nano.json", "--out", tmp_path]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    printed = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+    assert "supercritical ×5" in printed.decode("cp1252") and b"\\u0394 Success" in printed

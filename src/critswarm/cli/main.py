@@ -1,5 +1,6 @@
 """The `critswarm` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
 
+import io
 import sys
 
 import typer
@@ -42,6 +43,8 @@ app.command()(build_nano)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected output on Windows has no τ or Δ.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except UserError as error:
