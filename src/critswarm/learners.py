@@ -51,7 +51,9 @@ def load_learner(config: Config, note: Callable[[str], None], meter: Meter | Non
 
 def _service(config: Config, meter: Meter, note: Callable[[str], None]) -> "Service":
     if not find_spec("tinker"):
-        raise UserError("backend = tinker needs Tinker's SDK. In the checkout, run: pip install '.[tinker]'")
+        raise UserError(
+            "backend = tinker needs Tinker's SDK. In the checkout, run: pip install -e '.[tinker]'"
+        )
     from critswarm.backends.tinker.service import Service
 
     return Service(config, meter, note)

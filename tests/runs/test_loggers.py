@@ -122,7 +122,7 @@ def test_a_full_disk_is_noted_once(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("name", "value"), [("tensorboard", "true"), ("wandb", "swarms")])
 def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch, name, value):
     monkeypatch.setitem(sys.modules, name, None)
-    with pytest.raises(UserError, match=rf"pip install '.\[{name}\]'"):
+    with pytest.raises(UserError, match=rf"pip install -e '.\[{name}\]'"):
         Loggers(load_config([f"log.{name}={value}"]), tmp_path, print)
     assert not train(tmp_path, "seed=0", {1: 1.0})
     assert not list(tmp_path.iterdir())

@@ -13,6 +13,8 @@ from critswarm.stats.verdict import calibrated_verdict
 from critswarm.study.evaluate import Outcome, summarise
 from critswarm.study.probes import run_probes
 from critswarm.study.sweep import critical_bias, sweep
+from critswarm.swarm.episode import Episode
+from critswarm.swarm.probe import Probe
 from critswarm.swarm.scripted import FLOOD, Scripted
 
 
@@ -52,6 +54,30 @@ def test_nobody_may_report_and_the_step_cap_censors():
     assert sum(r["text"].count(":") == 3 for r in merged) == 3 * 16
     cut = probed(FLOOD, 3, "eval.probe_steps=3")
     assert [r["censored"] for r in cut] == [False, True, True, True, True] * 3
+
+
+def test_cutting_off_echoes_changes_neither_m_nor_d(monkeypatch):
+    echo = kit.Puppet(
+        lambda view: view.noise > -1 and any(seen.broadcast is not None for seen in view.new),
+        lambda view: "wait" if view.past else f"read {view.question.key}",
+    )
+
+    def measured():
+            lambda view: (
+                (any(seen.broadcast is not None for seen in view.new) and view.noise > -1)
+                or view.noise == math.inf
+            ),
+            lambda view: FLOOD.replies([view], [False])[0].action_text if not view.past else "wait",
+            lambda view: "hello",
+        )
+        records = [r for n in (8, 16) for r in probed(echo, 20, agents=n)]
+        found = calibrated_verdict(Trace.from_records(records))
+        return len(records), found["branching_ratio"], found["growth_exponent"], found["censored_share"]
+
+    count, *cut = measured()
+    monkeypatch.setattr(Probe, "_capped", Episode._capped)
+    whole_count, *whole = measured()
+    assert cut == whole and cut[0]["value"] > 1.5 and count < whole_count / 2
 
 
 def test_the_turn_allowance_limits_the_number_of_probes_but_cuts_none_short():

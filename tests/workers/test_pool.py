@@ -128,5 +128,5 @@ def test_settings_that_cannot_work(layers, message):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(UserError, match=r"pip install '\.\[ray\]'"):
+    with pytest.raises(UserError, match=r"pip install -e '\.\[ray\]'"):
         with_workers(None, load_config(["ray.workers=1"]), print)

@@ -39,11 +39,6 @@ def tables(results: Results, summary: Mapping[str, list[Row]]) -> list[Table]:
 def _tables(results: Results, summary: Mapping[str, list[Row]]) -> Iterator[Table]:
     labels = {name: entry.label for name, entry in results.variants.items()}
     variants, reference = summary["variants"], labels[results.reference]
-    usual = results.probed_agents(results.reference)
-    others = "".join(
-        f", but {r['probed_agents']} for {r['label']}" for r in variants if r["probed_agents"] != usual
-    )
-    where_m = f"m is taken at N = {usual}{others}. Tasks are played at the size of training."
 
     def table(rows: Sequence[Row], *keys: str) -> list[list[str]]:
         return [
@@ -55,7 +50,7 @@ def _tables(results: Results, summary: Mapping[str, list[Row]]) -> Iterator[Tabl
         "variants",
         "Variants",
         "Results on held-out tasks. The branching ratio m and the growth exponent D come from probes. "
-        + where_m,
+        + _where_m(results, variants),
         table(variants, "seeds", *_SCORES, "branching_ratio", "growth_exponent", "verdicts"),
     )
     yield Table(
@@ -90,7 +85,8 @@ def _tables(results: Results, summary: Mapping[str, list[Row]]) -> Iterator[Tabl
     yield Table(
         "sweeps",
         "Gate-bias sweeps",
-        f"Training left the swarm at bias 0, and a difference is from there. {where_m}",
+        "Training left the swarm at bias 0, and a difference is from there. "
+        + _where_m(results, summary["sweeps"]),
         table(
             summary["sweeps"], "bias", "branching_ratio", "moment_ratio", *_SCORES, "efficiency_difference"
         ),
@@ -114,6 +110,13 @@ def _tables(results: Results, summary: Mapping[str, list[Row]]) -> Iterator[Tabl
         "The warnings of training, and in how many seeds each was given.",
         table([r for r in variants if r["warnings"]], "warnings"),
     )
+
+
+def _where_m(results: Results, rows: Sequence[Row]) -> str:
+    usual = results.probed_agents(results.reference)
+    sizes = {results.variants[row["variant"]].label: results.probed_agents(row["variant"]) for row in rows}
+    others = "".join(f", but {agents} for {label}" for label, agents in sizes.items() if agents != usual)
+    return f"m is taken at N = {usual}{others}. Tasks are played at the size of training."
 
 
 def _by_size(rows: Sequence[Row], labels: Mapping[str, str]) -> list[list[str]]:

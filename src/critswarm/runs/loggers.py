@@ -51,7 +51,7 @@ class Loggers:
             self._wanted["wandb"] = lambda: _Wandb(config, folder, note)
         for name in self._wanted:
             if find_spec(name) is None:
-                raise UserError(f"log.{name} needs {name}. In the checkout, run: pip install '.[{name}]'")
+                raise UserError(f"log.{name} needs {name}. In the checkout, run: pip install -e '.[{name}]'")
 
     def __enter__(self) -> Self:
         for name, start in self._wanted.items():

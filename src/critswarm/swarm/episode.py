@@ -84,16 +84,19 @@ class Episode:
         inboxes = self._deliver(turns, first)
         if self.rules.always_awake:
             inboxes = {agent: inboxes.get(agent, []) for agent in self.present}
-        out_of_turns = sum(map(len, self.turns)) + len(inboxes) > self.task.scenario.max_turns
-        out_of_budget = self.rules.end_with_budget and self.reader.used >= self.reader.budget
         if not inboxes:
             self._end("silence", (), len(self.broadcasts))
-        elif self.step >= self.rules.max_steps or out_of_turns or out_of_budget:
+        elif self._capped(len(inboxes)):
             self._end("cap", turns, first)
         else:
             self.pending = [self._view(agent, tuple(inboxes[agent])) for agent in sorted(inboxes)]
             return
         self._last_call(inboxes)
+
+    def _capped(self, awake: int) -> bool:
+        out_of_turns = sum(map(len, self.turns)) + awake > self.task.scenario.max_turns
+        out_of_budget = self.rules.end_with_budget and self.reader.used >= self.reader.budget
+        return self.step >= self.rules.max_steps or out_of_turns or out_of_budget
 
     def _last_call(self, inboxes: dict[int, list[Observation]]) -> None:
         agents = sorted(self.present) if self.rules.last_call else ()

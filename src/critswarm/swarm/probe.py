@@ -11,6 +11,9 @@ from critswarm.swarm.turns import Observation, Turn, View
 from critswarm.task.generate import Task
 from critswarm.task.shards import Span
 
+_GENERATIONS = 3
+"""The steps until the second generation has spoken, which m needs."""
+
 
 class Probe(Episode):
     """Every agent has made its first read and kept quiet. The finders then speak, and the talk runs out.
@@ -43,6 +46,12 @@ class Probe(Episode):
             self.pending = [replace(view, noise=math.inf) for view in self.pending]
         elif fresh := [view.agent for view in self.pending if not self.turns[view.agent]]:
             self._held, self.pending = self.pending, [self._silent(agent, ()) for agent in fresh]
+
+    def _capped(self, awake: int) -> bool:
+        """Once all have spoken, more often than there is news, the echoes cost much and reach nobody new."""
+        agents = len(self.graph)
+        echoing = len(self.broadcasts) > len(self.finders) * agents and self.step > _GENERATIONS
+        return super()._capped(awake) or (echoing and len({t.view.agent for t in self.broadcasts}) == agents)
 
     def _aimed(self, turn: Turn) -> Turn:
         """A finder that reads blindly is given its fragment, or it would have no news to tell."""

@@ -10,7 +10,7 @@ from critswarm.errors import UserError
 
 def require_ray() -> None:
     if not find_spec("ray"):
-        raise UserError("ray.workers needs Ray. In the checkout, run: pip install '.[ray]'")
+        raise UserError("ray.workers needs Ray. In the checkout, run: pip install -e '.[ray]'")
 
 
 def with_workers(learner: Learner, config: Config, note: Callable[[str], None]) -> Learner:

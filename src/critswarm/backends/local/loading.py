@@ -49,7 +49,7 @@ class EmbeddingSimilarity:
         except ImportError as error:
             raise UserError(
                 f"task.matcher = {name} needs sentence-transformers. "
-                "In the checkout, run: pip install '.[embeddings]'"
+                "In the checkout, run: pip install -e '.[embeddings]'"
             ) from error
         with loading("task.matcher", name):
             self._model = SentenceTransformer(
