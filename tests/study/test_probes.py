@@ -63,13 +63,6 @@ def test_cutting_off_echoes_changes_neither_m_nor_d(monkeypatch):
     )
 
     def measured():
-            lambda view: (
-                (any(seen.broadcast is not None for seen in view.new) and view.noise > -1)
-                or view.noise == math.inf
-            ),
-            lambda view: FLOOD.replies([view], [False])[0].action_text if not view.past else "wait",
-            lambda view: "hello",
-        )
         records = [r for n in (8, 16) for r in probed(echo, 20, agents=n)]
         found = calibrated_verdict(Trace.from_records(records))
         return len(records), found["branching_ratio"], found["growth_exponent"], found["censored_share"]
