@@ -48,3 +48,12 @@ def test_the_tables_print_where_the_output_is_not_utf_8(tmp_path):
     environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
     printed = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
     assert "supercritical ×5" in printed.decode("cp1252") and b"\\u0394 Success" in printed
+
+
+@pytest.mark.parametrize(("change", "shown"), [(1e-9, "0.0 "), (-1e-9, "0.0 "), (0.01, "+1.0 ")])
+def test_a_difference_that_rounds_to_nothing_has_no_sign(change, shown):
+    results = Results.read(STUDIES / "nano.json")
+    summary = summarise(results)
+    next(row for row in summary["variants"] if row["variant"] == "b1")["success_difference"]["value"] = change
+    row = next(row for row in tables(results, summary)[1].rows if row[0].startswith("B1: "))
+    assert row[1].startswith(shown)

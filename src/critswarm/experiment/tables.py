@@ -154,7 +154,8 @@ def _cell(row: Row, key: str) -> str:
     base = key.removesuffix("_difference")
     text = interval(found, _STYLES[base][1])
     if base != key:
-        text = ("+" if found["value"] > 0 else "") + text.replace("%", "")
+        text = text.replace("%", "")
+        text = ("+" if float(text.split()[0]) > 0 else "") + text
     return text if found["seeds"] == row.get("seeds", found["seeds"]) else f"{text} in {found['seeds']}"
 
 
