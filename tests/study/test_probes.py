@@ -27,10 +27,11 @@ def branching(records):
     return calibrated_verdict(Trace.from_records(records))["branching_ratio"]
 
 
-def test_probes_find_the_relay_rate_of_a_script_and_leave_out_its_stray_roots():
-    records = probed(Scripted(0.5, 0.25, 0.0), 600, "eval.probe_turns=1000000")
+@pytest.mark.parametrize("linkage", ["task.linkage=star", "task.linkage=chain"])
+def test_probes_find_the_relay_rate_of_a_script_and_leave_out_its_stray_roots(linkage):
+    records = probed(Scripted(0.5, 0.25, 0.0), 600, "eval.probe_turns=1000000", linkage)
     assert branching(records)["low"] < 0.75 < branching(records)["high"]
-    noisy = probed(Scripted(0.5, 0.25, 0.2), 50)
+    noisy = probed(Scripted(0.5, 0.25, 0.2), 50, linkage)
     assert list(Counter(r["episode"] for r in noisy if not r["parents"]).values()) == [1] * 50
 
 
