@@ -19,6 +19,7 @@ from critswarm.experiment.results import Record, Results
 from critswarm.experiment.study import study
 from critswarm.experiment.work import run_cell
 from critswarm.progress import Progress
+from critswarm.runs.analysis import analyze_source
 from critswarm.runs.folder import RunFolder
 from critswarm.runs.traces import read_records
 from critswarm.train.run import train
@@ -167,6 +168,23 @@ def test_a_second_look_takes_fresh_probes(done, tmp_path, monkeypatch):
     )
     assert record.second_look == 99 and not {b["episode"] for b in first} & {b["episode"] for b in second}
     assert record.first_generation == sum("b0" in b["parents"] for b in second) / 2
+
+
+def test_a_run_gives_the_verdict_that_its_study_does(done, tmp_path, monkeypatch):
+    file, out, _ = done
+    cell = read_plan(file).variants["b4"].cells[0]
+    run = RunFolder(shutil.copytree(out / "runs" / cell.name, tmp_path / "run"))
+    monkeypatch.setattr(Record, "may_be_critical", True)
+    seen = []
+    for turns, name in ((99, "probes-second-look"), (0, "probes")):
+        run_cell(replace(cell, second_look=turns), run.path, None, Progress())
+        sizes = [
+            analyze_source(source, bootstrap=0, seed=0, references=False)["by_size"]
+            for source in (run.trace(name), run.path)
+        ]
+        assert sizes[0] == sizes[1] == run.read("summary.json")["analysis"]["by_size"]
+        seen.append((sizes[0], (run.path / "report.html").read_text()))
+    assert all(second != first for second, first in zip(*seen, strict=True))
 
 
 def test_no_further_run_is_started_after_a_back_end_has_paused(tmp_path, monkeypatch):

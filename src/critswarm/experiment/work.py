@@ -14,10 +14,10 @@ from critswarm.experiment.plan import Cell
 from critswarm.experiment.results import Record, fault_levels
 from critswarm.progress import Progress
 from critswarm.report.build import write_report
+from critswarm.runs.analysis import analyze_run
 from critswarm.runs.folder import RunFolder
-from critswarm.runs.traces import write_trace
+from critswarm.runs.traces import read_trace, write_trace
 from critswarm.seeds import seed_of
-from critswarm.stats.trace import Trace
 from critswarm.stats.verdict import calibrated_verdict
 from critswarm.study.controls import against
 from critswarm.study.evaluate import HeldOut
@@ -37,7 +37,7 @@ def grow_trunk(config: Config, out: Path, origin: Path | None, progress: Progres
 def run_cell(cell: Cell, out: Path, origin: Path | None, progress: Progress) -> Record:
     summary, run = train(cell.config, out, progress, origin), RunFolder(out)
     found = {
-        **_verdict(summary["analysis"], cell.config),
+        **_verdict(run.trace("probes"), cell.config),
         "criteria": summary["analysis"]["criteria"],
         "steps": summary["steps"],
         "policies": summary["policies"],
@@ -47,7 +47,11 @@ def run_cell(cell: Cell, out: Path, origin: Path | None, progress: Progress) -> 
         "made_with": _made_with(run.info),
     }
     if cell.second_look and Record.model_validate(found).may_be_critical:
-        found |= {**_verdict(_look_again(cell, run, progress), cell.config), "second_look": cell.second_look}
+        _look_again(cell, run, progress)
+        found |= {**_verdict(run.probes, cell.config), "second_look": cell.second_look}
+    else:
+        run.trace("probes-second-look").unlink(missing_ok=True)
+    _restate(run, summary)
     return Record.model_validate(found | _interventions(cell, run, summary["steps"], progress))
 
 
@@ -58,11 +62,12 @@ def _made_with(info: Mapping[str, Any]) -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def _verdict(analysis: Mapping[str, Any], config: Config) -> dict[str, Any]:
+def _verdict(probes: Path, config: Config) -> dict[str, Any]:
     if not (config.eval.probes and talks(config)):
         return {"verdict": "not probed"}
     if config.swarm.fully_connected:  # Everyone hears a root itself, so no cascade has generations.
         return {"verdict": "not defined"}
+    analysis = calibrated_verdict(read_trace(probes), seed=config.eval.seed)
     largest = analysis["by_size"][-1] if analysis["by_size"] else None
     return {
         "verdict": analysis["verdict"],
@@ -72,7 +77,7 @@ def _verdict(analysis: Mapping[str, Any], config: Config) -> dict[str, Any]:
     }
 
 
-def _look_again(cell: Cell, run: RunFolder, progress: Progress) -> dict[str, Any]:
+def _look_again(cell: Cell, run: RunFolder, progress: Progress) -> None:
     """The probes are fresh, because the first ones were chosen for being near 1."""
     settings = cell.config.eval
     more = {"eval.seed": seed_of(settings.seed, "second look"), "eval.probe_turns": cell.second_look}
@@ -82,7 +87,18 @@ def _look_again(cell: Cell, run: RunFolder, progress: Progress) -> dict[str, Any
             line for n in sizes for line in run_probes(world, policy, scenarios(cell.config, [n]), progress)
         ]
     write_trace(run.trace("probes-second-look"), lines)
-    return calibrated_verdict(Trace.from_records(lines), seed=settings.seed)
+
+
+def _restate(run: RunFolder, summary: Mapping[str, Any]) -> None:
+    """Make the run's own summary and report give the verdict that the study does."""
+    if not run.probes.exists():
+        return
+    settings, stored = run.config.eval, summary["analysis"]
+    if calibrated_verdict(read_trace(run.probes), seed=settings.seed)["by_size"] != stored["by_size"]:
+        analysis = analyze_run(run, summary["policies"], bootstrap=settings.bootstrap, seed=settings.seed)
+        (run.path / "report.html").unlink(missing_ok=True)  # A resumed run writes one that is missing.
+        run.write("summary.json", {**summary, "analysis": analysis})
+        write_report(run.path)
 
 
 def _training(run: RunFolder) -> list[tuple[float, ...]]:

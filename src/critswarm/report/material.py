@@ -112,7 +112,7 @@ def _of_run(run: RunFolder) -> Material:
         replays, note = (
             trace_replays(run.trace(wanted[-1][2]), traces[-1], wanted[-1][1]) if wanted else ([], "")
         )
-    probed = summary and run.trace("probes").exists()
+    probed = summary and run.probes.exists()
     return Material(
         run.path,
         summary.get("analysis"),
@@ -125,7 +125,7 @@ def _of_run(run: RunFolder) -> Material:
         list(run.lines("metrics.jsonl")),
         diagnostics,
         _latest_sweeps(run, summary["steps"]) if summary else [],
-        find_cascades(read_trace(run.trace("probes"))) if probed else None,
+        find_cascades(read_trace(run.probes)) if probed else None,
     )
 
 

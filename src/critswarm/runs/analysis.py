@@ -48,7 +48,7 @@ def analyze_run(
     """`policies` is the run's final evaluation, which the first classic criterion needs."""
     probes, merged = (
         read_trace(path) if path.exists() else None
-        for path in map(run.trace, ("probes", "probes-all-fragments"))
+        for path in (run.probes, run.trace("probes-all-fragments"))
     )
     silent = policies.get("no_comm")
     result = analyze(

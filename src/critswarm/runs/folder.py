@@ -62,6 +62,12 @@ class RunFolder:
     def trace(self, name: str) -> Path:
         return self.path / "traces" / f"{name}.jsonl"
 
+    @property
+    def probes(self) -> Path:
+        """The trace that the verdict comes from. A study's second look supersedes the first."""
+        second = self.trace("probes-second-look")
+        return second if second.exists() else self.trace("probes")
+
     def checkpoints(self) -> list[Path]:
         return self.store.all()
 
