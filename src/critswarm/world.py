@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from critswarm.backends.protocols import Prompt, Sample, Sampler
 from critswarm.config.paths import PLUGINS
-from critswarm.config.scenario import Scenario, planned_scenarios
+from critswarm.config.scenario import Scenario, planned_scenarios, scenarios
 from critswarm.config.schema import Config, TaskConfig
 from critswarm.errors import UserError
 from critswarm.plugins import Plugin
@@ -153,6 +153,8 @@ def load_world(config: Config, note: Callable[[str], None], inputs: Inputs | Non
             f"The source has {corpus.tokens:,} tokens and a task has {longest:,}, "
             "so its passages are reused in shuffled order."
         )
+    if unspent := _unspent_budget(config):
+        note(unspent)
     matcher, calibration = calibrate(_similarity(config))
     if custom:
         matcher = replace(matcher, own=custom.matches)
@@ -163,6 +165,19 @@ def load_world(config: Config, note: Callable[[str], None], inputs: Inputs | Non
     largest = max(planned, key=lambda scenario: scenario.slots)
     transcript.check_room(world.task([largest], "train", ("check",)).question)
     return world
+
+
+def _unspent_budget(config: Config) -> str | None:
+    """Blind reads find records in proportion to what they cover, and a turn reads one window at most."""
+    for scenario in scenarios(config) if config.task.reads == "span" else ():
+        reach = min(scenario.max_turns, scenario.agents * config.swarm.max_steps) * config.task.window
+        if reach < scenario.budget:
+            return (
+                f"The budget is {scenario.budget:,} tokens, but an episode's turns can read only {reach:,}, "
+                f"which is {reach / scenario.corpus_tokens:.1%} of the corpus. Lower task.corpus_tokens, "
+                "or raise swarm.turns_per_agent and swarm.max_steps."
+            )
+    return None
 
 
 def _similarity(config: Config) -> Similarity:

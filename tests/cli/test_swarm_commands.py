@@ -74,6 +74,17 @@ def test_a_dry_run_prints_the_config_and_writes_nothing(critswarm, tmp_path):
     assert "Estimated peak memory" in out
 
 
+def test_a_dry_run_names_a_missing_ray(critswarm, monkeypatch):
+    monkeypatch.setattr("critswarm.workers.find_spec", lambda name: None)
+    status, _, err = critswarm("train", "smoke", "ray.workers=2", "--dry-run")
+    assert status == 2 and "needs Ray" in err
+
+
+def test_a_budget_that_blind_reads_cannot_spend_is_pointed_out(critswarm):
+    assert f"can read only {32 * 32 * 24:,}" in " ".join(critswarm("task", "nano", "textbook")[2].split())
+    assert "can read only" not in critswarm("task", "nano", "textbook", "task.corpus_tokens=80000")[2]
+
+
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [

@@ -12,11 +12,14 @@ from critswarm.config.schema import Config
 from critswarm.runs.folder import RunFolder
 from critswarm.runs.identity import check_inputs, check_settings
 from critswarm.runs.loggers import Loggers
+from critswarm.workers import require_ray
 from critswarm.world import Inputs, load_world
 
 
 def check_and_estimate(config: Config, folder: Path | None, as_json: bool) -> None:
     check_training(config)
+    if config.ray.workers:
+        require_ray()
     Loggers(config, folder or Path(), err.print)  # It refuses a missing extra, and opens nothing yet.
     inputs = Inputs.read(config)
     if folder and (stored := RunFolder(folder)).holds_run():
