@@ -63,6 +63,12 @@ def test_calibrate_counts_verdicts(critswarm):
     assert critswarm("calibrate", "--only", "nothing")[0] == 2
 
 
+def test_one_sample_has_a_mean_and_no_deviation(critswarm):
+    rows = critswarm("calibrate", "--only", "N = 256", "--repeats", 1)[1].splitlines()[2:]
+    ratios = [[float(cell) for cell in row.split("|")[2:4]] for row in rows if "N = 256" in row]
+    assert len(ratios) == 3 and all(abs(true - measured) < 0.1 for true, measured in ratios)
+
+
 def test_analysis_imports_no_torch():
     code = (
         "import sys, critswarm.cli.main, critswarm.runs.traces, critswarm.stats.analysis; print(*sys.modules)"

@@ -38,4 +38,6 @@ def _line(*cells: object) -> str:
 
 
 def _mean(spread: dict[str, Any] | None) -> str:
-    return f"{spread['mean']:z.2f} ± {spread['sd']:.2f}" if spread else "–"
+    if not spread:
+        return "–"
+    return f"{spread['mean']:z.2f}" + ("" if spread["sd"] is None else f" ± {spread['sd']:.2f}")

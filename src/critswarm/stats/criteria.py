@@ -47,7 +47,9 @@ def productive_collapse(trace: Trace) -> Criterion:
 def benefit(efficiency: tuple[float, float] | None) -> Criterion:
     """Classic criterion 1, from E and E with no communication. The value is the relative gain."""
     if efficiency is None:
-        return Criterion.unmeasured("it needs E with and without communication, which a trace doesn't hold")
+        return Criterion.unmeasured(
+            "it needs E with and without communication: a run with no_comm in eval.controls"
+        )
     swarm, silent = map(float, efficiency)
     if not all(math.isfinite(value) and value >= 0 for value in (swarm, silent)):
         raise UserError(f"efficiencies must be finite and not negative, not {swarm} and {silent}")

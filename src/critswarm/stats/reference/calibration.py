@@ -60,6 +60,7 @@ def calibrate_cell(cell: Cell, repeats: int, seed: int) -> dict[str, Any]:
     }
 
 
-def _spread(estimates: list[dict[str, float] | None]) -> dict[str, float] | None:
+def _spread(estimates: list[dict[str, float] | None]) -> dict[str, float | None] | None:
     values = [estimate["value"] for estimate in estimates if estimate]
-    return {"mean": float(np.mean(values)), "sd": float(np.std(values, ddof=1))} if len(values) > 1 else None
+    sd = float(np.std(values, ddof=1)) if len(values) > 1 else None
+    return {"mean": float(np.mean(values)), "sd": sd} if values else None
