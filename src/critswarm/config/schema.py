@@ -33,7 +33,15 @@ from critswarm.config.values import (
 )
 
 Control = Literal[
-    "untrained", "no_comm", "flood", "gossip", "blind_gossip", "hub", "swapped_messages", "swapped_shards"
+    "untrained",
+    "untrained_biased",
+    "no_comm",
+    "flood",
+    "gossip",
+    "blind_gossip",
+    "hub",
+    "swapped_messages",
+    "swapped_shards",
 ]
 CONTROLS: tuple[Control, ...] = get_args(Control)
 """The policies that an evaluation can play beside the trained one."""
@@ -152,7 +160,7 @@ class SwarmConfig(Section):
 
 
 class FaultsConfig(Section):
-    """Faults strike in swarm episodes of training and evaluation, but not in probes."""
+    """Faults strike in every episode of a swarm: in training, evaluation and probes."""
 
     agents: Annotated[Share, Field(lt=1)] = 0.0
     """The share of agents lost, with their inputs, before an episode starts."""
@@ -259,6 +267,9 @@ class TrainConfig(Section):
     """Steps between checks of the phase's criterion."""
     check_tasks: Size
     """Held-out tasks in one check."""
+    check_cascades: Count = 0
+    """The check at the cap of phase 2 or 3 plays further tasks, until it has this many productive cascades at
+    each size."""
     diagnose_every: Size
     """Steps between rounds of diagnostics."""
     diagnose_episodes: Count
@@ -294,11 +305,19 @@ class EvalConfig(Section):
     size_tasks: Count
     """Task episodes at each size that `swarm.agents` lacks."""
     probes: Count
-    """The most probes at each size. A verdict of `critical` needs about 1,000."""
+    """The probes that each size starts with. 0 turns probes off."""
     probe_turns: Size
-    """Past a size's first 24 probes, none starts once this many turns have been played."""
+    """Past a size's first 24, none of those starts once this many turns have been played."""
+    verdict_turns: Count = 0
+    """While the verdict is undecided, further probes are played, until all have taken this many turns."""
     probe_steps: Size
     """A probe is censored after this many steps."""
+    sweep_biases: Several[Number[float]] = ()
+    """The biases on the gate's logit that the final measurements sweep. Empty is no sweep."""
+    sweep_tasks: Count = 0
+    """Held-out tasks at each of those biases. 0 means `eval.tasks`."""
+    gate_tasks: Count = 0
+    """Held-out tasks in which every turn's gate is logged, before and after training."""
     bootstrap: Count
     """Samples behind each fit's p-value. 0 skips it."""
 

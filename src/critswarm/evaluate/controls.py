@@ -61,6 +61,8 @@ def against(
 
 def _applies(name: Control, setup: Setup, policies: Policies) -> bool:
     """A script has no untrained self, and agents can trade places only where they have texts to trade."""
+    if name == "untrained_biased":
+        return False
     if name == "untrained":
         return policies.untrained is not None
     if name == "swapped_shards":
@@ -73,7 +75,7 @@ def _play_control(
 ) -> PolicyResult:
     setup = tasks.setup
     match name:
-        case "untrained":
+        case "untrained" | "untrained_biased":
             assert policies.untrained
             return tasks.results(policies.untrained(), progress)
         case "no_comm":

@@ -1,6 +1,6 @@
 """Play held-out tasks with any policy, and sum up how it did."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -12,6 +12,7 @@ from critswarm.progress import Progress
 from critswarm.rng import Key
 from critswarm.rollout.dispatch import Job, agents_at_once, run_job, worker_count
 from critswarm.rollout.setup import Setup
+from critswarm.runs.ledger import Ledger
 from critswarm.runs.records import PolicyResult
 from critswarm.stats.intervals import mean_interval, wilson_interval
 from critswarm.swarm.credit.assign import Credited, assign_credit, for_measuring
@@ -23,6 +24,9 @@ from critswarm.swarm.rules import Rules
 from critswarm.tasks.turns import Policy
 
 R = TypeVar("R")
+
+TASKS_AT_ONCE = 48
+"""How many episodes a ledger stores at a time, and so the most that an interruption loses."""
 
 
 class Outcome(NamedTuple):
@@ -51,6 +55,8 @@ class HeldOut:
     rules: Rules | None = None
     """In place of the config's."""
     new_episode: EpisodeFactory = Episode
+    first: int = 0
+    """The number of the first episode. Those before it are left out."""
 
     @classmethod
     def final(cls, setup: Setup) -> "HeldOut":
@@ -61,6 +67,10 @@ class HeldOut:
     def with_gate(self, gate: Gate) -> "HeldOut":
         return replace(self, rules=replace(self._plan().rules, gate=gate))
 
+    def only(self, numbers: range) -> "HeldOut":
+        """A stretch of these episodes."""
+        return replace(self, first=numbers.start, count=len(numbers))
+
     def played(self, policy: Policy, progress: Progress) -> Iterator[Episode]:
         return self._in_batches(self._plan().play, policy, progress)
 
@@ -70,6 +80,18 @@ class HeldOut:
 
     def outcomes(self, policy: Policy, progress: Progress) -> list[Outcome]:
         return list(self._in_batches(self._plan().outcomes, policy, progress))
+
+    def kept_outcomes(
+        self, ledger: Ledger, name: str, new_policy: Callable[[], Policy], progress: Progress
+    ) -> list[Outcome]:
+        """The outcomes, of which only those that the ledger lacks under this name are played."""
+
+        def play_some(numbers: range) -> list[Outcome]:
+            return self.only(numbers).outcomes(new_policy(), progress)
+
+        progress.advance(min(self.count, ledger.stored(name)), skipped=True)
+        rows = ledger.series(name, self.count, play_some, at_once=TASKS_AT_ONCE)
+        return [Outcome(success, efficiency, tuple(messages)) for success, efficiency, messages in rows]
 
     def results(self, policy: Policy, progress: Progress) -> PolicyResult:
         return summarise(self.outcomes(policy, progress))
@@ -83,10 +105,11 @@ class HeldOut:
         plan = self._plan()
         room = agents_at_once(self.setup, policy) * worker_count(self.setup, policy)
         batch: list[int] = []
-        for number in range(self.count):
+        stop = self.first + self.count
+        for number in range(self.first, stop):
             batch.append(number)
             full = sum(plan.scenario(episode).agents for episode in batch) >= room
-            if full or number + 1 == self.count:
+            if full or number + 1 == stop:
                 yield from run_job(self.setup, policy, job, batch)
                 progress.advance(len(batch))
                 batch = []

@@ -29,6 +29,14 @@ class OpenEstimate(TypedDict):
     high: float | None
 
 
+class Differences(TypedDict):
+    """The trained swarm's result less another's, paired by task."""
+
+    success: OpenEstimate
+    efficiency: OpenEstimate
+    broadcasts: OpenEstimate
+
+
 class PolicyResult(TypedDict):
     """How a policy did on held-out tasks: means over the episodes, each with its [low, high]."""
 
@@ -43,8 +51,12 @@ class PolicyResult(TypedDict):
     """For a script that was tuned to broadcast as much as the swarm: how often it passes on a finding."""
     relay_rate: NotRequired[float]
     """How often that script relays news."""
+    gate_bias: NotRequired[float]
+    """For the untrained policy, tuned to broadcast as much as the swarm: the bias on its gate."""
     matched: NotRequired[bool]
-    """Whether that script's broadcasts came within 2% of the swarm's."""
+    """Whether a control that was tuned in either way came close to the swarm's broadcasts."""
+    difference: NotRequired[Differences]
+    """For a control, or a bias of a sweep: how much more the trained swarm has of each measure."""
 
 
 class SizeResult(PolicyResult):
@@ -174,15 +186,29 @@ class SafeguardWarning(TypedDict):
     sentence: str
 
 
+class Answer(TypedDict):
+    """A run's three findings, in a sentence each."""
+
+    learned: str
+    critical: str
+    helped: str
+
+
 class RunSummary(Versioned):
     """summary.json: what a run that has ended found."""
 
+    answer: NotRequired[Answer]
+    """A run that an earlier release measured has neither this nor any other optional key."""
     steps: int
     phases: list[PhaseResult]
     policies: dict[str, PolicyResult]
     """The trained swarm, as `trained`, and each control."""
     analysis: Analysis
     safeguards: list[SafeguardWarning]
+    sweep: NotRequired["Sweep | None"]
+    """The sweep of `eval.sweep_biases`, which sweeps/ holds too."""
+    measured_with: NotRequired[list[str]]
+    """The faults of the measurements, as `key=value`, where they are not those of training."""
 
 
 class Hardware(TypedDict):
