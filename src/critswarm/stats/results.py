@@ -32,6 +32,17 @@ class SeedEstimate(TypedDict):
 # The calibrated verdict
 
 
+class CriticalPoint(TypedDict):
+    """The values that m and D have at the critical point, on some family of graphs."""
+
+    branching_ratio: float
+    growth_exponent: float
+
+
+RANDOM_GRAPH = CriticalPoint(branching_ratio=1.0, growth_exponent=2 / 3)
+"""The critical point on a large random graph, which has hardly any short loops."""
+
+
 class SwarmSize(TypedDict):
     """The episodes at one swarm size N. Here a cascade's size s counts its distinct agents."""
 

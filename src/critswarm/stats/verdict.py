@@ -9,13 +9,22 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from critswarm.stats.branching import Branching, measure_branching
-from critswarm.stats.results import Estimate, Regime, SwarmSize, Verdict, VerdictName
+from critswarm.stats.results import (
+    RANDOM_GRAPH,
+    CriticalPoint,
+    Estimate,
+    Regime,
+    SwarmSize,
+    Verdict,
+    VerdictName,
+)
 from critswarm.stats.trace import Trace
 
 VERDICTS: tuple[VerdictName, ...] = get_args(VerdictName)
 M_TOLERANCE = 0.12
-"""How far from 1 a branching ratio may lie and still count as critical."""
+"""How far from its critical value a branching ratio may lie and still count as critical."""
 
+_D_TOLERANCE = 1 / 6
 _MAX_DISTORTED_SHARE = 0.05
 _MIN_EPISODES_FOR_CRITICAL = 100
 _MIN_AGENTS_FOR_CRITICAL = 64
@@ -62,10 +71,6 @@ class _CriticalBand:
         return f"{self.symbol} = {_format(estimate)} {position} {band}"
 
 
-_M_BAND = _CriticalBand("m", critical=1.0, tolerance=M_TOLERANCE)
-_D_BAND = _CriticalBand("D", critical=2 / 3, tolerance=1 / 6)
-
-
 @dataclass(frozen=True)
 class _Distortion:
     """Something in a trace that distorts m or D, once it affects too large a share at any swarm size."""
@@ -96,10 +101,10 @@ _CROWDING = _Distortion(
 )
 
 
-def calibrated_verdict(trace: Trace, *, seed: int = 0) -> Verdict:
-    """The verdict with its reason, m, D and the statistics at each N."""
+def calibrated_verdict(trace: Trace, *, seed: int = 0, critical: CriticalPoint = RANDOM_GRAPH) -> Verdict:
+    """The verdict with its reason, m, D and the statistics at each N. Its bands centre on `critical`."""
     branching = measure_branching(trace, seed)
-    verdict, reason = _judge(branching)
+    verdict, reason = _judge(branching, critical)
     cascades = sum(size["cascades"] for size in branching.by_size)
     censored = sum(size["censored_share"] * size["cascades"] for size in branching.by_size)
     return Verdict(
@@ -113,16 +118,18 @@ def calibrated_verdict(trace: Trace, *, seed: int = 0) -> Verdict:
     )
 
 
-def _judge(branching: Branching) -> tuple[VerdictName, str]:
+def _judge(branching: Branching, critical: CriticalPoint) -> tuple[VerdictName, str]:
     """The verdict, and why."""
     m = branching.branching_ratio
     growth = branching.growth_exponent
     if m is None or growth is None:
         return "inconclusive", " ".join(branching.missing)
 
-    evidence = f"{_M_BAND.describe(m)}, and {_D_BAND.describe(growth)}."
-    regime = _M_BAND.regime(m)
-    growth_regime = _D_BAND.regime(growth)
+    m_band = _CriticalBand("m", critical["branching_ratio"], M_TOLERANCE)
+    growth_band = _CriticalBand("D", critical["growth_exponent"], _D_TOLERANCE)
+    evidence = f"{m_band.describe(m)}, and {growth_band.describe(growth)}."
+    regime = m_band.regime(m)
+    growth_regime = growth_band.regime(growth)
     cautions = _cautions(branching.measured_sizes)
     if regime is None or growth_regime is None:
         cause = cautions[0] if cautions else _advice_on_sample_size(branching.measured_sizes)
@@ -131,16 +138,19 @@ def _judge(branching: Branching) -> tuple[VerdictName, str]:
         return "inconclusive", " ".join([evidence, "The two disagree.", *cautions[:1]])
 
     if regime == "subcritical":
-        objection = _objection_to_subcritical(branching.measured_sizes, m)
+        objection = _objection_to_subcritical(branching.measured_sizes, m, m_band)
     elif regime == "critical":
         objection = _objection_to_critical(branching.measured_sizes)
     else:
-        objection = _objection_to_supercritical(branching.new_speaker_ratio)
+        objection = _objection_to_supercritical(branching.new_speaker_ratio, m_band)
     if objection:
         return "inconclusive", f"{evidence} That looks {regime}, but cannot be trusted. {objection}"
 
-    if regime == "critical" and not m["low"] <= _M_BAND.critical <= m["high"]:
-        evidence += " The interval of m excludes 1, so this may be near the critical point and not on it."
+    if regime == "critical" and not m["low"] <= m_band.critical <= m["high"]:
+        evidence += (
+            f" The interval of m excludes {m_band.critical:.3g}, "
+            "so this may be near the critical point and not on it."
+        )
     return regime, evidence
 
 
@@ -159,12 +169,12 @@ def _advice_on_sample_size(sizes: Sequence[SwarmSize]) -> str:
     )
 
 
-def _objection_to_subcritical(sizes: Sequence[SwarmSize], m: Estimate) -> str | None:
+def _objection_to_subcritical(sizes: Sequence[SwarmSize], m: Estimate, m_band: _CriticalBand) -> str | None:
     censoring = _CENSORING.caution(sizes)
     if censoring:
         return censoring
     # Agents that another cascade has taken can't relay this one, which lowers m by up to their share.
-    lowest_critical_m = _M_BAND.low * (1 - sizes[-1]["busy_share"])
+    lowest_critical_m = m_band.low * (1 - sizes[-1]["busy_share"])
     if m["value"] >= lowest_critical_m:
         return _CROWDING.caution(sizes)
     return None
@@ -191,9 +201,9 @@ def _objection_to_critical(sizes: Sequence[SwarmSize]) -> str | None:
     return None
 
 
-def _objection_to_supercritical(new_speaker_ratio: Estimate | None) -> str | None:
+def _objection_to_supercritical(new_speaker_ratio: Estimate | None, m_band: _CriticalBand) -> str | None:
     # With repeats D is near 1 at the critical point too, so m must decide, and repeats inflate m.
-    if new_speaker_ratio and _M_BAND.regime(new_speaker_ratio) != "supercritical":
+    if new_speaker_ratio and m_band.regime(new_speaker_ratio) != "supercritical":
         ratio = _format(new_speaker_ratio)
         return f"Without the agents who had already spoken in their cascade, m is only {ratio}."
     return None
