@@ -1,4 +1,4 @@
-"""Student's and Wilson's 95% intervals.
+"""95% intervals of means, of shares and of paired differences.
 
 Importing `scipy.stats` is slow, so nothing that `critswarm fit` or `critswarm analyze` needs imports this.
 """
@@ -36,3 +36,15 @@ def wilson_interval(share: float, trials: int) -> tuple[float, float]:
     """The interval of a share of successes, taken as the nearest whole number of the `trials`."""
     interval = stats.binomtest(round(share * trials), trials).proportion_ci(method="wilson")
     return float(interval.low), float(interval.high)
+
+
+def paired_share_interval(differences: Sequence[float]) -> tuple[float, float]:
+    """The interval of the mean difference between paired scores that lie between 0 and 1.
+
+    It is Wald's, after adding one pair that each side wins outright, so it stays wide when few pairs differ.
+    For scores of 0 or 1, that is the interval of Bonett and Price (2012).
+    """
+    padded = [*differences, 1.0, -1.0]
+    centre = float(np.mean(padded))
+    half_width = float(stats.norm.ppf(0.975) * stats.sem(padded, ddof=0))
+    return max(-1.0, centre - half_width), min(1.0, centre + half_width)
