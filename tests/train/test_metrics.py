@@ -3,12 +3,16 @@ import numpy as np
 import pytest
 from kit import FLOOD, Puppet, has_spoken, on_graph
 
+from critswarm.swarm.credit.assign import let_talk_run_on
 from critswarm.train.metrics import episode_metrics, gini
 
 
-def measured(episodes, policy, all_edges=True):
+def measured(episodes, policy, run_on=True):
     setup = kit.setup()
-    return episode_metrics(kit.credited(setup, episodes, policy, all_edges), setup.config.credit)
+    credited = kit.credited(setup, episodes, policy)
+    if run_on:
+        credited = let_talk_run_on(credited, policy, setup.config.credit)
+    return episode_metrics(credited, setup.config.credit)
 
 
 def test_gini_is_half_the_relative_mean_difference():
@@ -29,10 +33,11 @@ def test_an_invented_value_is_corrupt_once_and_its_relays_are_not():
     assert (metrics["success"], metrics["productive_share"], metrics["attribution_gini"]) == (0, 0, None)
 
 
-def test_cascades_come_only_from_episodes_with_every_edge():
+def test_cascades_come_only_from_episodes_whose_talk_ran_on():
     episodes = kit.played(kit.setup(), FLOOD, range(4))
-    whole, walked = measured(episodes, FLOOD), measured(episodes, FLOOD, all_edges=False)
-    assert sum(int(size) * count for size, count in whole["sizes"]["all"].items()) == 4 * whole["broadcasts"]
+    whole, walked = measured(episodes, FLOOD), measured(episodes, FLOOD, run_on=False)
+    assert sum(int(size) * count for size, count in whole["sizes"]["all"].items()) > 4 * whole["broadcasts"]
+    assert (whole["broadcasts"], whole["censored_share"]) == (walked["broadcasts"], 0)
     assert (walked["sizes"]["all"], walked["productive_share"]) == ({}, None)
     assert (whole["success"], whole["corrupt_messages"]) == (1, 0)
     assert whole["fill_rate"] == {"name": 1, "function": 1, "event": 1}

@@ -183,7 +183,8 @@ class CreditConfig(Section):
     leaf_similarity: Share
     """The cosine similarity above which a message is a cheap leaf."""
     all_edges_share: Share
-    """The share of training episodes in which every edge is tested."""
+    """The share of training episodes whose cascades are measured: their talk runs on after the report, and
+    every edge is tested."""
     pair_share: Share = 1.0
     """The share of (broadcast, message) pairs that training tests. Measurements test all."""
     joint_causes: bool = True

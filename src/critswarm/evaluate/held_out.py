@@ -15,7 +15,7 @@ from critswarm.rollout.setup import Setup
 from critswarm.runs.ledger import Ledger
 from critswarm.runs.records import PolicyResult
 from critswarm.stats.intervals import mean_interval, wilson_interval
-from critswarm.swarm.credit.assign import Credited, assign_credit, for_measuring
+from critswarm.swarm.credit.assign import Credited, assign_credit, for_measuring, let_talk_run_on
 from critswarm.swarm.driver import play
 from critswarm.swarm.episode import Episode
 from critswarm.swarm.gate import Gate
@@ -150,9 +150,10 @@ class _Plan:
 def credit_every_edge(
     setup: Setup, policy: Policy, episodes: Sequence[Episode], counterfactual: bool
 ) -> list[Credited]:
-    """Finished episodes with their whole causal graphs, whatever shortcuts training takes."""
+    """Finished episodes with all their talk and every causal edge, whatever shortcuts training takes."""
     settings = for_measuring(setup.config.credit, counterfactual)
-    return assign_credit(episodes, policy, settings, setup.similarity, all_edges=[True] * len(episodes))
+    credited = assign_credit(episodes, policy, settings, setup.similarity, all_edges=[True] * len(episodes))
+    return let_talk_run_on(credited, policy, settings)
 
 
 def summarise(outcomes: Sequence[Outcome]) -> PolicyResult:

@@ -43,8 +43,12 @@ def broadcast_records(
 
 
 def credited_records(credited: Credited) -> list[TraceRecord]:
-    """The records of a task's episode, which also say which broadcasts are leaves and what each earned."""
-    records = broadcast_records(credited.episode, credited.parents, credited.productive_leaves)
-    for number, record in zip(sorted(credited.parents), records, strict=True):
+    """The records of a task's episode, with any talk after its report.
+
+    They also say which broadcasts are leaves and what each earned, which was settled at the report.
+    """
+    whole = credited.whole
+    records = broadcast_records(whole.episode, whole.parents, credited.productive_leaves)
+    for number, record in zip(sorted(whole.parents), records, strict=True):
         record["attribution"] = credited.attribution.get(number, 0.0)
     return records

@@ -92,7 +92,7 @@ class EpisodeMetrics(TypedDict):
     mean_gate: float | None
     """The mean of σ(ℓ) over the turns, before bias and noise."""
     productive_share: float | None
-    """Of cascades. It and the next three come only from the episodes in which every edge was tested."""
+    """Of cascades. It and the next three come only from the episodes whose talk ran on to its end."""
     censored_share: float | None
     sizes: CascadeHistograms
     durations: CascadeHistograms

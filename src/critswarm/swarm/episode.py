@@ -6,6 +6,7 @@ and any interventions.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -14,7 +15,7 @@ from critswarm.swarm.channel import Channel
 from critswarm.swarm.gate import Gate
 from critswarm.swarm.network import draw_graph, survivors
 from critswarm.swarm.rules import Rules
-from critswarm.swarm.stop_rules import EveryAnswer, FirstReport, StopRule
+from critswarm.swarm.stop_rules import AfterReport, EveryAnswer, FirstReport, StopRule
 from critswarm.tasks.actions import Read, Report
 from critswarm.tasks.protocols import Graph, Score
 from critswarm.tasks.task import Task
@@ -115,6 +116,31 @@ class Episode:
             self._last_call(inboxes)
         else:
             self._wake(inboxes)
+
+    def running_on(self) -> "Episode":
+        """A copy of an episode that a report ended, whose talk can be played on to silence.
+
+        The copy has its own env, and takes over the answer and the score. So nothing that happens in it
+        can change this episode, which is what training and credit go by.
+        """
+        assert self.ending == "report"
+        copy = Episode(
+            self.task,
+            replace(self.rules, last_call=False),
+            self.key,
+            graph=self.graph,
+            channel=self.channel,
+            stop_rule=AfterReport(),
+            interventions=self.interventions,
+        )
+        by_step = defaultdict(list)
+        for turn in self.all_turns():
+            by_step[turn.view.step].append(turn)
+        for step in range(self.step):
+            copy.advance(by_step[step])
+        copy.answers = dict(self.answers)
+        copy.score = self.score
+        return copy
 
     def view(self, agent: int, new: Iterable[Observation] = (), last_call: bool = False) -> View:
         """What the agent would see if it took a turn now."""

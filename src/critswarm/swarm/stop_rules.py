@@ -40,6 +40,13 @@ class FirstReport(StopRule):
         return [max(reports, key=_last_call_rank) if at_last_call else max(reports, key=_lot)]
 
 
+class AfterReport(StopRule):
+    """The answer has been given. The talk runs to its end, and no report counts."""
+
+    def accept(self, reports: Sequence[Turn]) -> list[Turn]:
+        return []
+
+
 class EveryAnswer(StopRule):
     """The talk runs to its end, and each agent's latest report is its answer."""
 

@@ -47,8 +47,7 @@ def episode_metrics(credited: Sequence[Credited], config: CreditConfig) -> Episo
     episodes = [one.episode for one in credited]
     scores = [episode.score for episode in episodes]
     turns = [turn for episode in episodes for turn in episode.all_turns()]
-    # Only an episode that had every edge tested shows its cascades whole.
-    cascades = [cascade for one in credited if one.all_edges for cascade in one.cascades]
+    cascades = [cascade for one in credited if one.run_on for cascade in one.run_on.cascades]
     # Blame counts as much as credit in how unevenly they are shared out.
     attributions = [np.abs(one.by_agent) for one in credited if one.by_agent.any()]
     corrupt = [is_corrupt(turn, episode) for episode in episodes for turn in episode.broadcasts]

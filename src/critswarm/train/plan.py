@@ -68,9 +68,10 @@ class StepPlan:
         """Whether the episode gets every causal edge, and not only those of its leaves' ancestors."""
         config = self.config
         uses_all_cascades = self.total_loss and config.loss.mi_cascades != "productive"
-        if uses_all_cascades or config.credit.attribution == "flat":
-            return True
-        # Otherwise a share of the run's episodes does, at even intervals, whatever happened in them.
-        share = config.credit.all_edges_share
+        return uses_all_cascades or config.credit.attribution == "flat" or self.measures_cascades(number)
+
+    def measures_cascades(self, number: int) -> bool:
+        """Whether the episode's cascades go into the metrics. A share of episodes do, at even intervals."""
+        share = self.config.credit.all_edges_share
         place = self.step * len(self.episode_numbers) + number
         return int((place + 1) * share) > int(place * share)

@@ -8,7 +8,7 @@ from critswarm.rollout.dispatch import run_job
 from critswarm.rollout.setup import Setup
 from critswarm.runs.records import StepMetrics
 from critswarm.swarm.credit.advantages import group_advantages
-from critswarm.swarm.credit.assign import Credited, assign_credit
+from critswarm.swarm.credit.assign import Credited, assign_credit, let_talk_run_on
 from critswarm.swarm.driver import play
 from critswarm.tasks.turns import Policy
 from critswarm.train.audit import audit
@@ -41,4 +41,10 @@ def _play_and_credit(plan: StepPlan, setup: Setup, policy: Policy, numbers: Sequ
     episodes = plan.episodes(setup, numbers)
     play(episodes, policy)
     all_edges = [plan.tests_all_edges(number) for number in numbers]
-    return assign_credit(episodes, policy, setup.config.credit, setup.similarity, all_edges)
+    credited = assign_credit(episodes, policy, setup.config.credit, setup.similarity, all_edges)
+
+    by_number = dict(zip(numbers, credited, strict=True))
+    measured = [number for number in numbers if plan.measures_cascades(number)]
+    run_on = let_talk_run_on([by_number[number] for number in measured], policy, setup.config.credit)
+    by_number.update(zip(measured, run_on, strict=True))
+    return list(by_number.values())

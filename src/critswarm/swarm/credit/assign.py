@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -40,6 +40,13 @@ class Credited:
     """What the reward loses when each agent is muted, where that takes the place of A_i."""
     seconds: float = 0.0
     """How long it took to credit this episode and those that were credited with it."""
+    run_on: "Credited | None" = None
+    """The same episode played on to silence, if its cascades are measured. Its leaves are these."""
+
+    @property
+    def whole(self) -> "Credited":
+        """The episode with all of its talk that was played. Only cascades may be taken from it."""
+        return self.run_on or self
 
     @property
     def score(self) -> Score:
@@ -120,6 +127,25 @@ def assign_credit(
             seconds=seconds,
         )
         for index, episode in enumerate(episodes)
+    ]
+
+
+def let_talk_run_on(credited: Sequence[Credited], policy: Policy, config: CreditConfig) -> list[Credited]:
+    """The episodes, each with its talk played on past the report, so that its cascades are seen whole.
+
+    They must have had every edge tested. Their credit was settled before, so no later message can earn any.
+    """
+    episodes = [one.episode for one in credited]
+    wholes = [episode.running_on() if episode.ending == "report" else episode for episode in episodes]
+    play(wholes, policy)
+    later = [
+        range(len(episode.broadcasts), len(whole.broadcasts))
+        for episode, whole in zip(episodes, wholes, strict=True)
+    ]
+    later_parents = trace_back(wholes, later, policy, config.pair_share, config.joint_causes)
+    return [
+        replace(one, run_on=replace(one, episode=whole, parents=parents | one.parents))
+        for one, whole, parents in zip(credited, wholes, later_parents, strict=True)
     ]
 
 
