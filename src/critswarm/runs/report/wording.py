@@ -16,7 +16,8 @@ class MeasureWording(NamedTuple):
 
 POLICIES = {
     "trained": "trained",
-    "untrained": "warm start",
+    "untrained": "untrained",
+    "untrained_biased": "untrained, biased gate",
     "no_comm": "no communication",
     "flood": "flooding (scripted)",
     "gossip": "gossip (scripted)",
