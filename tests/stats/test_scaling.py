@@ -138,3 +138,45 @@ def test_benefit_refuses_nan():
 )
 def test_outcomes(states, name):
     assert outcome([Criterion(met, None, "") for met in states]) == name
+
+
+def giant(agents, count=60):
+    """The sizes of floods that each reach nine agents in ten."""
+    return np.random.default_rng(agents).binomial(agents, 0.9, count)
+
+
+@pytest.mark.parametrize("sizes", [giant, lambda agents: np.full(60, agents), lambda agents: np.full(60, 1)])
+def test_enough_cascades_in_one_peak_fail_every_criterion(sizes):
+    trace = {agents: sizes(agents) for agents in (64, 256)}
+    cascades = Cascades.join([cascades_of(size, agents) for agents, size in trace.items()])
+    classic = scaling_criteria(Scaling(cascades)).values()
+    for criterion in (*classic, productive_slope(chains(trace)), productive_collapse(chains(trace))):
+        assert criterion.met is False
+        assert "one peak" in criterion.sentence and "measured" not in criterion.sentence
+
+
+def test_a_narrow_peak_has_a_curve_and_a_collapse():
+    cascades = Cascades.join([cascades_of(giant(agents, 2000), agents) for agents in (64, 256)])
+    result = collapse(cascades, 1.0)
+    assert [curve["agents"] for curve in result["curves"]] == [64, 256]
+    assert result["cutoff_exponent"] == pytest.approx(1, abs=0.1)  # The peak lies at 0.9·N.
+
+
+def test_a_peak_of_few_or_cut_off_cascades_decides_nothing():
+    assert productive_slope(chains({256: giant(256, 49)})).met is None
+    assert productive_collapse(chains({256: giant(256)})).met is None
+    whole = cascades_of(giant(256, 100))
+    assert Scaling(whole).peak and not Scaling(replace(whole, censored=np.arange(100) < 10)).peak
+
+
+@pytest.mark.parametrize("exponent", [1.3, 1.5, 2.5])
+def test_a_power_law_is_no_peak(exponent):
+    assert not Scaling(cascades_of(ideal(np.arange(1, 100) ** -exponent, 100))).peak
+
+
+def test_the_scaling_relation_is_not_met_where_it_does_not_apply():
+    # With duration equal to size the gap is 0, whatever the exponent.
+    shallow, steep = (ideal(np.arange(1, 201) ** -exponent, 5000) for exponent in (0.6, 1.5))
+    meaningless = scaling_criteria(Scaling(cascades_of(shallow)))["scaling_relation"]
+    assert meaningless.value < 0.01 and meaningless.met is False and "means nothing" in meaningless.sentence
+    assert scaling_criteria(Scaling(cascades_of(steep)))["scaling_relation"].met

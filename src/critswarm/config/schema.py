@@ -269,8 +269,8 @@ class TrainConfig(Section):
     check_tasks: Size
     """Held-out tasks in one check."""
     check_cascades: Count = 0
-    """The check at the cap of phase 2 or 3 plays further tasks, until it has this many productive cascades at
-    each size."""
+    """A check of phase 2 or 3 plays further tasks, up to three times this many, until it has this many
+    productive cascades at the smallest size, or the smallest two. A fit needs 50."""
     diagnose_every: Size
     """Steps between rounds of diagnostics."""
     diagnose_episodes: Count

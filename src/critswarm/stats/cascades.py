@@ -9,6 +9,8 @@ from critswarm.stats.arrays import Flags, Ints, Table
 from critswarm.stats.components import component_labels
 from critswarm.stats.trace import Trace
 
+_MAX_CENSORED_SHARE = 0.05
+
 
 @dataclass(frozen=True, eq=False)
 class Cascades(Table):
@@ -28,6 +30,12 @@ class Cascades(Table):
 
     def count_uncensored(self) -> int:
         return int((~self.censored).sum())
+
+    def sit_in_one_peak(self) -> bool:
+        """Whether no size is over twice the median, and too few were cut off to hide such a tail."""
+        if self.censored.mean() > _MAX_CENSORED_SHARE:
+            return False
+        return bool(self.size.max() <= 2 * np.median(self.size))
 
     def by_swarm_size(self) -> dict[int, Self]:
         """The cascades at each N, smallest N first."""

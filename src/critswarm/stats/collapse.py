@@ -10,13 +10,18 @@ from critswarm.stats.powerlaw import TooLittleData
 from critswarm.stats.powerlaw.sample import kaplan_meier
 from critswarm.stats.results import Collapse, SizeCurve
 
-_BINS_PER_DECADE = 4
+_BINS_PER_DECADE = (4, 8, 16, 32, 64, 128)
+"""The first is the rule. A narrow peak takes the first that resolves it."""
 _MIN_PER_BIN = 5
 _MIN_BINS = 3
 _MIN_UNCENSORED = 50
 # The values of 1/σ that are tried: steps of 0.02, and the first means no scaling at all.
 _CUTOFF_EXPONENTS = np.linspace(0, 1.5, 76)
 _COMPARED_POINTS = 32
+
+
+class NoOverlap(TooLittleData):
+    """The distributions are known, and are too unlike for any scaling to lay them over each other."""
 
 
 def collapse(cascades: Cascades, size_exponent: float) -> Collapse:
@@ -27,7 +32,7 @@ def collapse(cascades: Cascades, size_exponent: float) -> Collapse:
     curves = _usable_curves(cascades)
     residuals = np.array([_residual(curves, size_exponent, cutoff) for cutoff in _CUTOFF_EXPONENTS])
     if np.isinf(residuals).all():
-        raise TooLittleData("a collapse needs size curves that overlap by half, and no scaling makes these")
+        raise NoOverlap("a collapse needs size curves that overlap by half, and no scaling makes these")
     best = int(residuals.argmin())
     return Collapse(
         residual=float(residuals[best]),
@@ -40,7 +45,7 @@ def collapse(cascades: Cascades, size_exponent: float) -> Collapse:
 def _usable_curves(cascades: Cascades) -> list[SizeCurve]:
     groups = cascades.by_swarm_size()
     curves = [
-        _size_curve(agents, group)
+        _resolved_curve(agents, group)
         for agents, group in groups.items()
         if group.count_uncensored() >= _MIN_UNCENSORED
     ]
@@ -54,7 +59,15 @@ def _usable_curves(cascades: Cascades) -> list[SizeCurve]:
     return curves
 
 
-def _size_curve(agents: int, cascades: Cascades) -> SizeCurve:
+def _resolved_curve(agents: int, cascades: Cascades) -> SizeCurve:
+    for bins_per_decade in _BINS_PER_DECADE:
+        curve = _size_curve(agents, cascades, bins_per_decade)
+        if len(curve["log_size"]) >= _MIN_BINS or not cascades.sit_in_one_peak():
+            break
+    return curve
+
+
+def _size_curve(agents: int, cascades: Cascades, bins_per_decade: int) -> SizeCurve:
     """Log-binned P(s), by Kaplan and Meier's estimate: a censored size c says only that s ≥ c."""
     # These arrays are indexed by size.
     largest = int(cascades.size.max())
@@ -63,7 +76,7 @@ def _size_curve(agents: int, cascades: Cascades) -> SizeCurve:
     probability = -np.diff(survival)
 
     # And these by bin.
-    starts, stops = _log_bins(largest=int(np.flatnonzero(ended)[-1]))
+    starts, stops = _log_bins(int(np.flatnonzero(ended)[-1]), bins_per_decade)
     density = np.add.reduceat(probability, starts) / (stops - starts)
     centres = np.sqrt(starts * (stops - 1))
     filled = np.add.reduceat(ended, starts) >= _MIN_PER_BIN
@@ -74,10 +87,10 @@ def _size_curve(agents: int, cascades: Cascades) -> SizeCurve:
     )
 
 
-def _log_bins(largest: int) -> tuple[Ints, Ints]:
+def _log_bins(largest: int, bins_per_decade: int) -> tuple[Ints, Ints]:
     """Each bin's first size and the size after its last, for the sizes from 1 to `largest`."""
-    steps = np.arange(int(np.log10(largest) * _BINS_PER_DECADE) + 1)
-    edges = 10 ** (steps / _BINS_PER_DECADE)
+    steps = np.arange(int(np.log10(largest) * bins_per_decade) + 1)
+    edges = 10 ** (steps / bins_per_decade)
     # The margin keeps rounding error from lifting an edge that is a whole number to the next one.
     starts = np.unique(np.ceil(edges - 1e-9).astype(np.int64))
     return starts, np.append(starts[1:], largest + 1)

@@ -17,6 +17,7 @@ from critswarm.stats.trace import Trace
 _MIN_GAIN = 0.25
 _MAX_GAP = 0.3
 _MAX_RESIDUAL = 0.15
+_NEEDS_STEEP_EXPONENTS = "The relation means nothing here: it holds only for exponents above 1."
 _NAMED_OUTCOMES: dict[tuple[bool | None, ...], str] = {
     (True, True, True, True): "success",
     (True, False, False, False): "coordination without criticality",
@@ -38,6 +39,13 @@ class Criterion:
     @classmethod
     def unmeasured(cls, why: str) -> Self:
         return cls(None, None, f"Not measured: {why}.")
+
+    def ruled_out_by(self, peak: str | None) -> Self:
+        """Sizes with no tail fail every test of scaling, whatever number it gave or failed to give."""
+        if peak is None:
+            return self
+        cause = f"{peak[0].upper()}{peak[1:]}."
+        return replace(self, met=False, sentence=cause if self.value is None else f"{cause} {self.sentence}")
 
     def as_dict(self) -> CriterionResult:
         return CriterionResult(met=self.met, value=self.value, sentence=self.sentence)
@@ -64,7 +72,7 @@ def scaling_criteria(scaling: Scaling) -> dict[str, Criterion]:
     """Classic criteria 2 to 4, by name."""
     return {
         "power_law": _power_law(scaling, min_exponent=1.3, max_exponent=2.5, min_decades=1.5),
-        "scaling_relation": _scaling_relation(scaling),
+        "scaling_relation": _scaling_relation(scaling).ruled_out_by(scaling.peak),
         "collapse": _collapse(scaling),
     }
 
@@ -106,14 +114,15 @@ def _power_law(
     """Sizes follow a power law. The value is τ_s. The costly p-value is found only if all else holds."""
     fit = scaling.size
     if isinstance(fit, NotMeasured):
-        return Criterion.unmeasured(fit.reason)
+        return Criterion.unmeasured(fit.reason).ruled_out_by(scaling.peak)
     found = (
         f"τ_s is {fit.exponent:z.2f} (needs {min_exponent} to {max_exponent}) "
         f"over {fit.decades:.2f} decades (needs {min_decades}), "
         f"from {fit.n_tail:,} cascades at N = {scaling.agents}"
     )
-    if not (min_exponent <= fit.exponent <= max_exponent and fit.decades >= min_decades):
-        return Criterion(False, fit.exponent, f"{found}.")
+    in_range = min_exponent <= fit.exponent <= max_exponent and fit.decades >= min_decades
+    if scaling.peak or not in_range:
+        return Criterion(False, fit.exponent, f"{found}.").ruled_out_by(scaling.peak)
 
     tested = scaling.tested_size
     if isinstance(tested, NotMeasured):
@@ -128,6 +137,9 @@ def _scaling_relation(scaling: Scaling) -> Criterion:
     """Mean size grows with duration as the two exponents predict. The value is the gap."""
     relation = scaling.relation
     if isinstance(relation, NotMeasured):
+        size = scaling.size
+        if not isinstance(size, NotMeasured) and size.exponent <= 1:
+            return Criterion(False, None, f"τ_s is {size.exponent:z.2f}. {_NEEDS_STEEP_EXPONENTS}")
         return Criterion.unmeasured(relation.reason)
     gap = relation["gap"]
     sentence = (
@@ -135,15 +147,18 @@ def _scaling_relation(scaling: Scaling) -> Criterion:
         f"a gap of {gap:.2f} (needs less than {_MAX_GAP})."
     )
     if not relation["applies"]:
-        sentence += " The relation means nothing here: it holds only for exponents above 1."
+        return Criterion(False, gap, f"{sentence} {_NEEDS_STEEP_EXPONENTS}")
     return Criterion(gap < _MAX_GAP, gap, sentence)
 
 
 def _collapse(scaling: Scaling) -> Criterion:
     """The size distributions at several N fall on one curve. The value is the residual."""
     collapse = scaling.collapse
+    peak = scaling.peak if scaling.swarm_sizes > 1 else None
     if isinstance(collapse, NotMeasured):
-        return Criterion.unmeasured(collapse.reason)
+        if collapse.enough_data:
+            return Criterion(False, None, "No scaling makes the size curves overlap.").ruled_out_by(peak)
+        return Criterion.unmeasured(collapse.reason).ruled_out_by(peak)
     residual = collapse["residual"]
     sentence = (
         f"The residual is {residual:.3f} (needs less than {_MAX_RESIDUAL}) "
@@ -152,4 +167,4 @@ def _collapse(scaling: Scaling) -> Criterion:
     unscaled = collapse["unscaled_residual"]
     if unscaled is not None and unscaled < _MAX_RESIDUAL:
         sentence += f" It would pass with no scaling by N at all ({unscaled:.3f})."
-    return Criterion(residual < _MAX_RESIDUAL, residual, sentence)
+    return Criterion(residual < _MAX_RESIDUAL, residual, sentence).ruled_out_by(peak)

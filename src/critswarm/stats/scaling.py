@@ -7,7 +7,7 @@ import numpy as np
 
 from critswarm.stats.arrays import Ints
 from critswarm.stats.cascades import Cascades
-from critswarm.stats.collapse import collapse
+from critswarm.stats.collapse import NoOverlap, collapse
 from critswarm.stats.powerlaw import PowerLawFit, TooLittleData, fit_power_law
 from critswarm.stats.powerlaw.fit import NOT_RESAMPLED_NOTE
 from critswarm.stats.results import Collapse, FitResult, ScalingRelation, ScalingResult
@@ -21,6 +21,8 @@ class NotMeasured:
     """Stands in for a measurement that the data cannot support."""
 
     reason: str
+    enough_data: bool = False
+    """Whether it is the cascades' shape that rules it out, so that more of them would not help."""
 
 
 class Scaling:
@@ -40,6 +42,23 @@ class Scaling:
         self._intervals = intervals
         self.agents = _swarm_size_to_fit(cascades)
         self._fitted = cascades.where(cascades.agents == self.agents)
+
+    @cached_property
+    def peak(self) -> str | None:
+        """A clause on the fitted sizes, if there are enough to tell that they form one peak with no tail."""
+        fitted = self._fitted
+        if fitted.count_uncensored() < _MIN_UNCENSORED or not fitted.sit_in_one_peak():
+            return None
+        return (
+            f"the {len(fitted):,} sizes at N = {self.agents} sit in one peak with no tail: "
+            f"the median is {np.median(fitted.size):g}, and the largest {fitted.size.max():,}"
+        )
+
+    @cached_property
+    def swarm_sizes(self) -> int:
+        """How many swarm sizes have enough cascades for a fit."""
+        groups = self._cascades.by_swarm_size().values()
+        return sum(group.count_uncensored() >= _MIN_UNCENSORED for group in groups)
 
     @cached_property
     def size(self) -> PowerLawFit | NotMeasured:
@@ -70,6 +89,8 @@ class Scaling:
             return self.size
         try:
             return collapse(self._cascades, self.size.exponent)
+        except NoOverlap as error:
+            return NotMeasured(str(error), enough_data=True)
         except TooLittleData as error:
             return NotMeasured(str(error))
 
