@@ -1,6 +1,7 @@
 """Printing. Results go to standard output, and everything else to standard error."""
 
 import json
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +17,8 @@ err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr
 
 _LAYOUT = Console(width=1_000_000)
 """It lays tables out, and prints nothing. It is so wide that no cell is cut or wrapped."""
+
+_PROSE_WIDTH = 80
 
 MISSING = "–"
 """The cell of a value that was not measured."""
@@ -35,6 +38,14 @@ Overrides = Annotated[
 
 def print_json(result: Mapping[str, object]) -> None:
     print(json.dumps(result, allow_nan=False))
+
+
+def print_prose(text: str, hanging: str = "") -> None:
+    """Print a paragraph in lines of 80 columns, the later ones after `hanging`. No path or word is split."""
+    lines = textwrap.wrap(
+        text, _PROSE_WIDTH, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
+    )
+    out.print("\n".join(lines))
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -5,12 +5,10 @@ from typing import Annotated
 
 import typer
 
-from critswarm.cli.analyze import show_analysis
-from critswarm.cli.console import JsonFlag, Layers, out, print_json
+from critswarm.cli.console import JsonFlag, Layers, print_json
 from critswarm.cli.display import display
-from critswarm.cli.evaluate import show_policies
+from critswarm.cli.summary import show_summary
 from critswarm.errors import UserError
-from critswarm.runs.records import RunSummary
 
 
 def train(
@@ -45,17 +43,4 @@ def train(
     if as_json:
         print_json({"run": str(folder), "report": str(report), **summary})
     else:
-        _show_summary(summary)
-        out.print(f"\nThe run is in {folder}, and its report is {report}")
-
-
-def _show_summary(summary: RunSummary) -> None:
-    for phase in summary["phases"]:
-        sentence = phase["sentence"].removeprefix("Not measured: ")  # The status says so already.
-        out.print(f"Phase {phase['phase']}, {phase['steps']} steps, {phase['status']}: {sentence}")
-    for warning in summary.get("safeguards", []):  # An early run's summary has no such key.
-        out.print(f"Warning at step {warning['step']}. {warning['name']}: {warning['sentence']}")
-    out.print()
-    show_analysis(summary["analysis"])
-    out.print()
-    show_policies(summary["policies"])
+        show_summary(summary, folder)

@@ -1,10 +1,10 @@
 """The report's opening: four questions, each answered no more strongly than the numbers allow."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from critswarm.runs.records import PolicyResult, Sweep, SweepPoint
+from critswarm.runs.records import PolicyResult, RunSummary, Sweep, SweepPoint
 from critswarm.runs.report import commands
 from critswarm.runs.report.figure import Measure, estimate_of
 from critswarm.runs.report.material import Material
@@ -50,6 +50,13 @@ class Answer:
     text: str
     """Each line is a paragraph."""
     command: str = ""
+
+
+def with_sweep(summary: RunSummary, sweeps: Sequence[Sweep]) -> RunSummary:
+    """The summary with its own sweep, or else with the newest of the same swarm under the same faults."""
+    if summary.get("sweep") or summary.get("measured_with"):
+        return summary
+    return {**summary, "sweep": next(filter(unaltered, sweeps), None)}
 
 
 def answers(material: Material) -> dict[str, Answer]:

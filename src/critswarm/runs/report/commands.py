@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
+from pathlib import Path
 
 from critswarm.config.paths import named_plugins
 from critswarm.runs.report.material import Material, Sample
@@ -13,9 +14,15 @@ TRAIN_EXAMPLE = f"critswarm train nano --out {_EXAMPLE_RUN}"
 SWEEP_EXAMPLE = f"{TRAIN_EXAMPLE} && critswarm sweep {_EXAMPLE_RUN}"
 
 
+def quoted_path(path: Path) -> str:
+    """A path as one word of a command, which no command can take for an option."""
+    text = str(path)
+    return shlex.quote(f"./{text}" if text.startswith("-") else text)
+
+
 def source_path(material: Material) -> str:
     """The run or trace as commands spell it. A page that is mailed should not give away a home folder."""
-    return shlex.quote(material.name if material.source.is_absolute() else str(material.source))
+    return quoted_path(Path(material.name) if material.source.is_absolute() else material.source)
 
 
 def train(material: Material, *settings: str) -> str:

@@ -123,7 +123,7 @@ def _of_run(run: RunFolder) -> Material:
         summary=summary,
         metrics=run.metrics(),
         diagnostics=diagnostics,
-        sweeps=_latest_sweeps(run, summary["steps"]) if summary else [],
+        sweeps=latest_sweeps(run, summary["steps"]) if summary else [],
         probes=find_cascades(read_trace(run.probes)) if summary and run.probes.exists() else None,
     )
 
@@ -152,7 +152,7 @@ def _sample(stage: _Stage, trace: Trace) -> Sample:
     return Sample(stage.name, stage.label, cascades, fits, final=stage.trace_name == "eval")
 
 
-def _latest_sweeps(run: RunFolder, steps: int) -> list[NamedSweep]:
+def latest_sweeps(run: RunFolder, steps: int) -> list[NamedSweep]:
     """The newest sweep of each policy under each set of overrides, newest first."""
     latest: dict[object, NamedSweep] = {}
     for name, sweep in reversed(run.sweeps().items()):

@@ -1,0 +1,50 @@
+"""The last screen of `train` and `measure`: the three answers, the controls, and where the rest is."""
+
+from pathlib import Path
+
+from critswarm.cli.console import out, print_prose, print_table
+from critswarm.runs.records import RunSummary
+from critswarm.runs.report import controls
+
+
+def show_summary(summary: RunSummary, folder: Path) -> None:
+    """With the default controls, this takes at most 30 lines of 80 columns."""
+    from critswarm.runs.report.commands import quoted_path
+
+    show_answer(summary, folder)
+    out.print()
+    print_table(controls.brief_table(summary))
+    print_prose(controls.brief_note(summary["policies"]))
+    out.print()
+    troubles = _troubles(summary)
+    if troubles:
+        print_prose(troubles)
+    out.print(f"Details: critswarm analyze {quoted_path(folder)}")
+    out.print(f"Report:  {folder / 'report.html'}")
+
+
+def show_answer(summary: RunSummary, folder: Path) -> None:
+    """The three questions, each with its sentence."""
+    from critswarm.runs.answer import answer_of
+    from critswarm.runs.folder import RunFolder
+    from critswarm.runs.report.answers import with_sweep
+    from critswarm.runs.report.material import latest_sweeps
+
+    run = RunFolder.open(folder)
+    answer = answer_of(with_sweep(summary, latest_sweeps(run, summary["steps"])), run.config)
+    print_prose(f"Did it learn? {answer['learned']}", hanging="  ")
+    print_prose(f"Is it critical? {answer['critical']}", hanging="  ")
+    print_prose(f"Did that help? {answer['helped']}", hanging="  ")
+
+
+def _troubles(summary: RunSummary) -> str:
+    """One line on the phases that fell short and on the safeguards' warnings, or nothing."""
+    sentences = []
+    for status in ("not met", "not measured"):
+        phases = [str(phase["phase"]) for phase in summary["phases"] if phase["status"] == status]
+        if phases:
+            sentences.append(f"{'Phases' if len(phases) > 1 else 'Phase'} {', '.join(phases)}: {status}.")
+    warnings = len(summary.get("safeguards", []))  # An early run's summary has no such key.
+    if warnings:
+        sentences.append(f"{warnings} {'warnings' if warnings > 1 else 'warning'} in training.")
+    return " ".join(sentences)
