@@ -6,8 +6,10 @@ import pytest
 from kit import teacher
 
 from critswarm.evaluate.held_out import HeldOut
-from critswarm.evaluate.replays import Replays, describe, untrained_replays
+from critswarm.evaluate.replays import describe, write_replays
 from critswarm.progress import Progress
+from critswarm.rollout.policies import Policies
+from critswarm.runs.folder import RunFolder
 
 
 def described(episode, policy):
@@ -64,18 +66,35 @@ def test_joint_causes_stay_open_without_either():
     assert replay["broadcasts"][relay["said"]]["parents"] == [0, 1]
 
 
-def test_the_first_of_each_outcome_are_kept():
-    setup, policy = kit.setup("swarm.agents=16", "eval.tasks=16"), teacher(0.4)
-    credited = list(HeldOut.final(setup).credited(policy, Progress(), counterfactual=True))
-    replays = Replays("untrained", policy)
-    for episode in credited:
-        replays.offer(episode)
-    solved = [number for number, episode in enumerate(credited) if episode.score.success]
+def test_the_first_of_each_outcome_are_kept(tmp_path):
+    setup, policy = kit.setup("swarm.agents=16", "eval.tasks=16", "eval.controls=['untrained']"), teacher(0.4)
+    outcomes = HeldOut.final(setup).outcomes(policy, Progress())
+    solved = [number for number, outcome in enumerate(outcomes) if outcome.success]
     failed = sorted(set(range(16)) - set(solved))
     assert min(len(solved), len(failed)) > 2
-    assert [e["name"] for e in replays.episodes] == [f"0/eval/{n}" for n in sorted(solved[:2] + failed[:2])]
-    # Crediting only the episodes that are kept changes nothing.
-    assert untrained_replays(setup, policy, Progress()).episodes == replays.episodes
+    run = RunFolder(tmp_path)
+    write_replays(run, setup, Policies(lambda: policy, lambda: policy), outcomes, Progress())
+
+    assert run.replays["searched"] == {"trained": 16, "untrained": 16}
+    untrained, trained = run.replays["episodes"][:4], run.replays["episodes"][4:]
+    assert [(e["name"], e["success"]) for e in trained] == [
+        (f"0/eval/{number}", number in solved) for number in sorted(solved[:2] + failed[:2])
+    ]
+    # An episode that is played by itself is the one that was played among the others.
+    assert [{**episode, "policy": "trained"} for episode in untrained] == trained
+
+
+def test_the_talk_after_the_report_is_kept_and_earns_nothing():
+    setup, policy = kit.setup("swarm.agents=32", "eval.tasks=1"), teacher(1.0)
+    (credited,) = HeldOut.final(setup).credited(policy, Progress(), counterfactual=True)
+    replay = describe(credited, policy)
+    report = turn_of(replay, replay["reporter"], replay["report_step"])
+    assert all(value in report["action"] for value in replay["answer"].values())
+    later = [b for b in replay["broadcasts"] if b["step"] > replay["report_step"]]
+    assert len(replay["broadcasts"]) - len(later) == len(credited.episode.broadcasts)
+    assert later and all(b["parents"] and not b["leaf_of"] and not b["attribution"] for b in later)
+    assert not any(b["censored"] for b in replay["broadcasts"])
+    assert replay["reward"] == credited.score.reward
 
 
 def test_a_run_replays_the_episodes_of_its_own_trace(smoke_run):

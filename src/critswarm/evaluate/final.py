@@ -5,7 +5,7 @@ from critswarm.evaluate.controls import compare
 from critswarm.evaluate.held_out import HeldOut, Outcome, summarise
 from critswarm.evaluate.probes import run_probes
 from critswarm.evaluate.records import credited_records
-from critswarm.evaluate.replays import Replays, untrained_replays, write_replays
+from critswarm.evaluate.replays import write_replays
 from critswarm.progress import Progress
 from critswarm.rollout.policies import Policies
 from critswarm.rollout.setup import Setup
@@ -25,11 +25,9 @@ def measure(run: RunFolder, setup: Setup, policies: Policies, progress: Progress
     progress.stage("Held-out episodes", settings.tasks)
     outcomes = []
     records: list[TraceRecord] = []
-    trained_replays = Replays("trained", policy)
     for credited in HeldOut.final(setup).credited(policy, progress, counterfactual=True):
         outcomes.append(Outcome.of(credited.episode))
         records += credited_records(credited)
-        trained_replays.offer(credited)
 
     sizes, size_records = _other_sizes(setup, policy, progress)
     run.write("sizes.json", {"sizes": sizes})
@@ -38,10 +36,7 @@ def measure(run: RunFolder, setup: Setup, policies: Policies, progress: Progress
     if settings.probes and talks(setup.config):
         _write_probes(run, setup, policies, progress)
 
-    replays = [trained_replays]
-    if policies.untrained and "untrained" in settings.controls:
-        replays.insert(0, untrained_replays(setup, policies.untrained(), progress))
-    write_replays(run, replays)
+    write_replays(run, setup, policies, outcomes, progress)
 
     return compare(setup, policies, progress, trained=outcomes)
 

@@ -1,14 +1,14 @@
 """Keep a few held-out episodes turn by turn, for the report to replay."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from scipy.special import expit
 
-from critswarm.evaluate.held_out import HeldOut, credit_every_edge
+from critswarm.evaluate.held_out import HeldOut, Outcome, credit_every_edge
 from critswarm.evaluate.records import episode_name
 from critswarm.progress import Progress
+from critswarm.rollout.policies import Policies
 from critswarm.rollout.setup import Setup
 from critswarm.runs.folder import RunFolder
 from critswarm.runs.replay_records import (
@@ -33,50 +33,50 @@ _OF_EACH_OUTCOME = 2
 _UNTRAINED_TASKS = 16
 
 
-class Replays:
-    """The first successes and the first failures of one policy, so that none is chosen for its looks."""
-
-    def __init__(self, name: str, policy: Policy) -> None:
-        self.name = name
-        self._policy = policy
-        self.searched = 0
-        """How many episodes they were chosen from."""
-        self.episodes: list[Replay] = []
-
-    def wants(self, episode: Episode) -> bool:
-        alike = [kept for kept in self.episodes if kept["success"] == _solved(episode)]
-        return len(alike) < _OF_EACH_OUTCOME
-
-    def offer(self, credited: Credited) -> None:
-        self.searched += 1
-        if self.wants(credited.episode):
-            self.episodes.append(describe(credited, self._policy, self.name))
-
-
-def untrained_replays(setup: Setup, policy: Policy, progress: Progress) -> Replays:
-    """The warm start meets the first tasks of the final evaluation, with the same graphs and noise."""
+def write_replays(
+    run: RunFolder, setup: Setup, policies: Policies, outcomes: Sequence[Outcome], progress: Progress
+) -> None:
+    """Write replays.json. `outcomes` are the trained policy's on the tasks of the final evaluation."""
     tasks = HeldOut.final(setup)
-    tasks = replace(tasks, count=min(tasks.count, _UNTRAINED_TASKS))
-    progress.stage("Replays", tasks.count)
-    replays = Replays("untrained", policy)
-    for episode in tasks.played(policy, progress):
-        if replays.wants(episode):  # Only those that are kept need their causal edges.
-            (credited,) = credit_every_edge(setup, policy, [episode], counterfactual=True)
-            replays.offer(credited)
-    replays.searched = tasks.count
-    return replays
+    with_untrained = policies.untrained is not None and "untrained" in setup.config.eval.controls
+    untrained_tasks = min(tasks.count, _UNTRAINED_TASKS) if with_untrained else 0
+    numbers = _first_of_each_outcome(outcomes)
+    progress.stage("Replays", untrained_tasks + len(numbers))
+    stored = StoredReplays(searched={}, episodes=[])
 
+    if policies.untrained and with_untrained:
+        policy = policies.untrained()
+        played = list(tasks.only(range(untrained_tasks)).played(policy, progress))
+        chosen = [played[number] for number in _first_of_each_outcome(list(map(Outcome.of, played)))]
+        stored["searched"]["untrained"] = untrained_tasks
+        stored["episodes"] += _described(setup, chosen, policy, "untrained")
 
-def write_replays(run: RunFolder, policies: Sequence[Replays]) -> None:
-    stored = StoredReplays(
-        searched={replays.name: replays.searched for replays in policies},
-        episodes=[episode for replays in policies for episode in replays.episodes],
-    )
+    policy = policies.trained()
+    chosen = []
+    for number in numbers:
+        chosen += tasks.only(range(number, number + 1)).played(policy, progress)
+    stored["searched"]["trained"] = len(outcomes)
+    stored["episodes"] += _described(setup, chosen, policy, "trained")
     run.write("replays.json", stored)
 
 
+def _first_of_each_outcome(outcomes: Sequence[Outcome]) -> list[int]:
+    """The numbers of the first successes and the first failures, so that none is chosen for its looks."""
+    solved = [number for number, outcome in enumerate(outcomes) if outcome.success == 1]
+    failed = [number for number, outcome in enumerate(outcomes) if outcome.success != 1]
+    return sorted(solved[:_OF_EACH_OUTCOME] + failed[:_OF_EACH_OUTCOME])
+
+
+def _described(setup: Setup, episodes: Sequence[Episode], policy: Policy, policy_name: str) -> list[Replay]:
+    credited = credit_every_edge(setup, policy, episodes, counterfactual=True)
+    return [describe(one, policy, policy_name) for one in credited]
+
+
 def describe(credited: Credited, policy: Policy, policy_name: str = "trained") -> Replay:
-    """An episode whose every causal edge is known, as the report needs it."""
+    """An episode whose every causal edge is known, as the report needs it.
+
+    Its turns and broadcasts take in any talk after the report. Its score and its credit do not.
+    """
     episode = credited.episode
     every_agent_answers = episode.task.family.every_agent_answers
     task = outline(episode.env, len(episode.graph))
@@ -90,7 +90,7 @@ def describe(credited: Credited, policy: Policy, policy_name: str = "trained") -
         answer=dict(task.answer),
         report={} if reporter is None else _report(episode, reporter),
         matched=dict(episode.score.parts),
-        success=_solved(episode),
+        success=episode.score.success == 1,
         reward=episode.score.reward,
         ending=str(episode.ending),
         reporter=reporter,
@@ -99,16 +99,14 @@ def describe(credited: Credited, policy: Policy, policy_name: str = "trained") -
             Planted(agent=holding.agent, kind=holding.kind, slots=list(holding.parts), text=holding.text)
             for holding in task.holdings
         ],
-        turns=_turns(episode, policy),
+        turns=_turns(credited.whole.episode, policy),
         broadcasts=_broadcasts(credited),
     )
+    if episode.ending == "report" and reporter is not None:
+        replay["report_step"] = episode.answers[reporter].view.step
     if every_agent_answers:
         replay["answers"] = _answers(episode)
     return replay
-
-
-def _solved(episode: Episode) -> bool:
-    return episode.score.success == 1
 
 
 def _report(episode: Episode, reporter: int) -> dict[str, str]:
@@ -153,7 +151,7 @@ def _turns(episode: Episode, policy: Policy) -> list[ReplayTurn]:
 
 
 def _broadcasts(credited: Credited) -> list[ReplayBroadcast]:
-    episode = credited.episode
+    episode = credited.whole.episode
 
     def label(event: Event) -> str:
         if episode.task.family.every_agent_answers:
@@ -165,7 +163,7 @@ def _broadcasts(credited: Credited) -> list[ReplayBroadcast]:
             agent=turn.view.agent,
             step=turn.view.step,
             text=turn.reply.message,
-            parents=list(credited.parents[number]),
+            parents=list(credited.whole.parents[number]),
             leaf_of=[label(event) for event, leaves in credited.leaves.items() if number in leaves],
             attribution=credited.attribution.get(number, 0.0),
             censored=number in episode.censored,

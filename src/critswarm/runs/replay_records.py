@@ -91,6 +91,11 @@ class Replay(TypedDict):
     planted: list[Planted]
     turns: list[ReplayTurn]
     broadcasts: list[ReplayBroadcast]
+    report_step: NotRequired[int]
+    """The step of a report that settled the score. Later turns and broadcasts count for nothing.
+
+    Where a replay ends with a report and lacks this, the talk was cut off there.
+    """
     answers: NotRequired[list[AgentAnswer]]
     """In place of a reporter and a report, where every agent answers."""
 
