@@ -15,7 +15,10 @@ def report(
         typer.Option("--out", metavar="FILE", help="The page. By default it goes with the run or the trace."),
     ] = None,
     figures: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Also write each figure here, as SVG, PDF and CSV.")
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Also write the figures (SVG, PDF, CSV) and tables (CSV, LaTeX) here."
+        ),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

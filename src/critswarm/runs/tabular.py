@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from critswarm.errors import UserError
 from critswarm.runs.folder import RunFolder
-from critswarm.runs.records import Crossing, Diagnostics, SweepPoint
+from critswarm.runs.records import Diagnostics, OpenEstimate, SweepPoint
 from critswarm.runs.traces import read_records, read_trace
 from critswarm.stats.results import Estimate, InformationDecay, ScalingResult
 from critswarm.stats.trace import TraceRecord
@@ -52,7 +52,7 @@ def sweep_rows(folder: Path) -> list[Row]:
                     "overrides": " ".join(sweep["overrides"]),
                     **_point_columns(point),
                     "agents": sweep["agents"],
-                    **_estimate_columns("critical_bias", sweep["critical_bias"]),
+                    **estimate_columns("critical_bias", sweep["critical_bias"]),
                 }
             )
     return rows
@@ -61,26 +61,26 @@ def sweep_rows(folder: Path) -> list[Row]:
 def _diagnosis_row(diagnosis: Diagnostics) -> Row:
     row: Row = {"step": diagnosis["step"], "phase": diagnosis["phase"]}
     for kind, scaling in diagnosis["scaling"].items():
-        row |= _prefixed(kind, _scaling_columns(scaling))
-    return row | _prefixed("information", _information_columns(diagnosis["information"]))
+        row |= prefixed(kind, _scaling_columns(scaling))
+    return row | prefixed("information", _information_columns(diagnosis["information"]))
 
 
 def _scaling_columns(scaling: ScalingResult) -> Row:
-    row = _cells(scaling, "cascades", "censored", "fitted_agents")
+    row = cells(scaling, "cascades", "censored", "fitted_agents")
     for name, fit in (("size", scaling["size"]), ("duration", scaling["duration"])):
-        row |= _prefixed(name, _cells(fit, "exponent"))
-        row |= _prefixed(f"{name}_exponent", _cells(fit, "low", "high"))
-        row |= _prefixed(name, _cells(fit, "xmin", "xmax", "decades", "p_value"))
-    row |= _prefixed("size_from_one", _cells(scaling["size_from_one"], "exponent"))
-    row |= _prefixed("relation", _cells(scaling["relation"], "slope", "predicted"))
-    row |= _prefixed("collapse", _cells(scaling["collapse"], "residual", "cutoff_exponent"))
+        row |= prefixed(name, cells(fit, "exponent"))
+        row |= prefixed(f"{name}_exponent", cells(fit, "low", "high"))
+        row |= prefixed(name, cells(fit, "xmin", "xmax", "decades", "p_value"))
+    row |= prefixed("size_from_one", cells(scaling["size_from_one"], "exponent"))
+    row |= prefixed("relation", cells(scaling["relation"], "slope", "predicted"))
+    row |= prefixed("collapse", cells(scaling["collapse"], "residual", "cutoff_exponent"))
     return row
 
 
 def _information_columns(decay: InformationDecay) -> Row:
-    row = _cells(decay["power_law"], "exponent")
-    row |= _cells(decay["exponential"], "rate")
-    row |= _cells(decay, "favours")
+    row = cells(decay["power_law"], "exponent")
+    row |= cells(decay["exponential"], "rate")
+    row |= cells(decay, "favours")
     for point in decay["points"]:
         row[f"at_{point['distance']:g}"] = point["information"]
     return row
@@ -93,8 +93,8 @@ def _point_columns(point: SweepPoint) -> Row:
         **_mean_columns("success", point["success"], point["success_interval"]),
         **_mean_columns("efficiency", point["efficiency"], point["efficiency_interval"]),
         **_mean_columns("broadcasts", point["broadcasts"], point["broadcasts_interval"]),
-        **_estimate_columns("branching_ratio", point["branching_ratio"]),
-        **_estimate_columns("moment_ratio", point["moment_ratio"]),
+        **estimate_columns("branching_ratio", point["branching_ratio"]),
+        **estimate_columns("moment_ratio", point["moment_ratio"]),
         "probes": point["probes"],
         "censored_share": point["censored_share"],
     }
@@ -105,15 +105,15 @@ def _mean_columns(name: str, mean: float, interval: list[float] | None) -> Row:
     return {name: mean, f"{name}_low": low, f"{name}_high": high}
 
 
-def _estimate_columns(name: str, estimate: Estimate | Crossing | None) -> Row:
+def estimate_columns(name: str, estimate: Estimate | OpenEstimate | None) -> Row:
     value = estimate["value"] if estimate else None
-    return {name: value, **_prefixed(name, _cells(estimate, "low", "high"))}
+    return {name: value, **prefixed(name, cells(estimate, "low", "high"))}
 
 
-def _cells(measurement: Mapping[str, object] | None, *keys: str) -> Row:
+def cells(measurement: Mapping[str, object] | None, *keys: str) -> Row:
     """Some of a measurement's values, each of which is None if the measurement was not made."""
     return {key: measurement[key] if measurement else None for key in keys}
 
 
-def _prefixed(prefix: str, row: Row) -> Row:
+def prefixed(prefix: str, row: Row) -> Row:
     return {f"{prefix}_{column}": cell for column, cell in row.items()}

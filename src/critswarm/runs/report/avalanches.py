@@ -29,6 +29,7 @@ class _Labels(NamedTuple):
 
 
 KINDS = ("productive", "all")
+QUANTITIES: tuple[Quantity, ...] = ("size", "duration")
 LABELS = {
     "size": _Labels("τ_s", "size s (broadcasts)", "P(size ≥ s)"),
     "duration": _Labels("α", "duration T (steps)", "P(duration ≥ T)"),
@@ -38,6 +39,8 @@ _LEAVES = {
     "counterfactual": "A counterfactual leaf is a message without which a correct answer is not given.",
 }
 _FIT_POINTS = 60
+_FEWEST_DECADES = 0.5
+"""Over a shorter range, such as the flank of a peak, almost any curve looks like a power law."""
 
 
 def of_kind(sample: Sample, kind: str, agents: int | None) -> Cascades:
@@ -136,6 +139,15 @@ def observed(label: str, values: Ints, tone: int = 0) -> Series:
     x, counts = np.unique(values, return_counts=True)
     at_or_above = np.cumsum(counts[::-1])[::-1]
     return Series(label, x.tolist(), (at_or_above / len(values)).tolist(), "points", tone)
+
+
+def why_no_power_law(fit: FitResult) -> str | None:
+    """Why a fit describes no tail whatever its p, or None if it may."""
+    if fit["decades"] < _FEWEST_DECADES:
+        return "the fitted range spans less than half a decade"
+    if fit["exponent"] <= 1:
+        return "an exponent of 1 or less describes no tail"
+    return None
 
 
 def _fitted(fit: FitResult, values: Ints, censored: Flags) -> Series:

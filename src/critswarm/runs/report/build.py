@@ -14,6 +14,7 @@ from critswarm.runs.report.draw import plotting
 from critswarm.runs.report.figure import encode_csv
 from critswarm.runs.report.material import read_material
 from critswarm.runs.report.page import render
+from critswarm.runs.report.tables import tables
 
 
 class ReportFiles(TypedDict):
@@ -51,8 +52,10 @@ def write_page(contents: Contents, out: Path) -> None:
 
 
 def export_figures(contents: Contents, folder: Path) -> list[Path]:
-    """Write every figure as CSV, SVG and PDF, and the tables behind the curves and the replays."""
+    """Write every figure as CSV, SVG and PDF, the tables as CSV and LaTeX, and the raw numbers."""
     files = {name: encode_csv(text) for name, text in contents.tables.items()}
+    for table in tables(contents.material).values():
+        files |= table.files()
     with plotting() as plotter:
         for figure in contents.figures():
             files[f"{figure.name}.csv"] = encode_csv(figure.as_csv())

@@ -32,6 +32,8 @@ class Series:
     """The number of its colour, marker and dashes."""
     low: Sequence[float] | None = None
     high: Sequence[float] | None = None
+    legend: str = ""
+    """Its words in the legend, if they are not the label that names it in the CSV."""
 
     @classmethod
     def of_estimates(
@@ -87,6 +89,11 @@ class Figure:
     cover: Sequence[tuple[float, float]] = ()
     """Points that the axes must take in, so that neighbouring figures share a scale."""
     x_ticks: Sequence[float] = ()
+    subject: str = ""
+    """What the picture must say to stand alone: whose numbers these are, at which N, and what was fitted.
+
+    A saved picture has it under the title. The page, which has the caption, shows neither in the picture.
+    """
 
     def as_csv(self) -> str:
         """A row for each point that is drawn, and one for each mark."""

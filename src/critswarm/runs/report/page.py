@@ -19,6 +19,7 @@ from critswarm.runs.report.answers import answers
 from critswarm.runs.report.contents import Contents
 from critswarm.runs.report.draw import Plotter, plotting
 from critswarm.runs.report.figure import Figure, encode_csv
+from critswarm.runs.report.tables import tables
 
 _ASSETS = Path(__file__).parent / "assets"
 _SCRIPTS = ("page.js", "episode.js", "graphs.js", "swarm.js", "causes.js", "inspector.js", "player.js")
@@ -36,6 +37,7 @@ def render(contents: Contents) -> str:
         material=material,
         sections=contents.sections,
         tables=contents.tables,
+        exports=tables(material),
         answers=answers(material),
         commands=commands,
         settings=to_toml(material.config) if material.config else "",
@@ -68,6 +70,7 @@ def _environment(plotter: Plotter) -> Environment:
     environment.filters |= {
         "picture_url": lambda figure: _picture_url(plotter.draw(figure, "svg")),
         "csv_url": lambda figure: _csv_url(figure.as_csv()),
+        "packed": _packed,
         "packed_csv": lambda text: _packed(encode_csv(text)),
         "packed_json": lambda value: _packed(json.dumps(value).encode()),
         "interval": wording.interval,

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from critswarm.runs.records import PolicyResult
 from critswarm.runs.report.figure import AnyEstimate, Measure, estimate_of
+from critswarm.stats.results import FitResult
 
 
 class MeasureWording(NamedTuple):
@@ -32,6 +33,13 @@ RESULTS: dict[Measure, MeasureWording] = {
     "efficiency": MeasureWording("Efficiency-weighted success E", "E", ".3f"),
     "broadcasts": MeasureWording("Broadcasts per episode", "broadcasts per episode", ".1f"),
 }
+PHASES = (
+    "One agent learns alone",
+    "The swarm learns the task",
+    "The criticality terms are added",
+    "Swarm sizes are mixed",
+)
+"""What happens in each phase of training, by its number."""
 
 
 def policy(name: str) -> str:
@@ -47,6 +55,11 @@ def interval(estimate: AnyEstimate | None, style: str = ".2f") -> str:
     if estimate["low"] is None or estimate["high"] is None:
         return value
     return f"{value} [{estimate['low']:z{style}}, {estimate['high']:z{style}}]"
+
+
+def exponent(fit: FitResult) -> str:
+    """A fitted exponent, with its interval if it was resampled."""
+    return interval({"value": fit["exponent"], "low": fit["low"], "high": fit["high"]})
 
 
 def result(results: PolicyResult, measure: Measure) -> str:
