@@ -4,8 +4,9 @@ In L_GRPO all agents of all episodes count alike, as do an agent's blocks and a 
 sees to the last of these. The others are folded into each block's weight here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from critswarm.backends.protocols import Batch, Edge, GateTarget, TextTarget, Trajectory
 from critswarm.config.schema import Config
@@ -15,6 +16,7 @@ from critswarm.swarm.policies.transcript import Transcript
 from critswarm.swarm.rules import Rules
 from critswarm.tasks.turns import BlockKind, Turn
 from critswarm.train.mi_edges import group_edges
+from critswarm.train.negatives import Negatives
 from critswarm.train.trajectories import Place, append_turns
 
 
@@ -39,7 +41,8 @@ def build_batch(
             layout.add(credited.episode, per_agent.tolist(), episode_weight)
             for credited, per_agent in zip(group, advantages[number], strict=True)
         ]
-        for edge in group_edges(group, indices, cascades):
+        negatives = Negatives(group, indices, layout.contexts(config.mi_form), config.credit)
+        for edge in group_edges(group, indices, negatives, cascades):
             edges.append(replace(edge, weight=edge.weight / len(groups), group=number))
 
     gate = groups[0][0].episode.gate
@@ -78,6 +81,15 @@ class BatchLayout:
             self.broadcasts.append(openings[turn])
             self.messages.append(turn.reply.message or "")
         return range(first, len(self.broadcasts))
+
+    def contexts(self, mi_form: Literal["hidden", "reward"]) -> Sequence[Hashable]:
+        """What the critic's view of each broadcast follows from. It cannot tell equal contexts apart.
+
+        That is the tokens up to z_B, whichever agent had them, or in the reward form the message's text.
+        """
+        if mi_form == "reward":
+            return self.messages
+        return [self.trajectories[index].tokens[: position + 1] for index, position in self.broadcasts]
 
     def _add_agent(
         self, agent: int, turns: Sequence[Turn], rules: Rules, advantage: float, weight: float

@@ -18,11 +18,10 @@ from critswarm.stats.analysis import analyze
 from critswarm.stats.information import fit_information_decay
 from critswarm.stats.results import InformationDecay
 from critswarm.stats.trace import Trace, TraceRecord
-from critswarm.swarm.credit.assign import Group
+from critswarm.swarm.credit.assign import Group, for_measuring
 from critswarm.swarm.credit.cascades import causal_graph
-from critswarm.swarm.policies.transcript import Transcript
 from critswarm.train.batch import BatchLayout
-from critswarm.train.mi_edges import negatives
+from critswarm.train.negatives import Negatives
 
 
 def diagnose(setup: Setup, learner: Learner, phase: int, step: int) -> tuple[Diagnostics, list[TraceRecord]]:
@@ -45,7 +44,7 @@ def diagnose(setup: Setup, learner: Learner, phase: int, step: int) -> tuple[Dia
     while group := list(islice(episodes, group_size)):
         for credited in group:
             records += credited_records(credited)
-        for distance, estimate in _information(group, setup.transcript, learner):
+        for distance, estimate in _information(group, setup, learner):
             by_distance[distance].append(estimate)
 
     trace = Trace.from_records(records)
@@ -56,10 +55,13 @@ def diagnose(setup: Setup, learner: Learner, phase: int, step: int) -> tuple[Dia
     return diagnostics, records
 
 
-def _information(group: Group, transcript: Transcript, learner: Learner) -> list[tuple[int, float]]:
+def _information(group: Group, setup: Setup, learner: Learner) -> list[tuple[int, float]]:
     """For each ancestor and descendant: the number of hops between their senders, and the critic's Î."""
+    transcript = setup.transcript
     layout = BatchLayout(transcript)
     indices = [layout.add(one.episode, [0.0] * len(one.episode.graph), weight=0.0) for one in group]
+    credit = for_measuring(setup.config.credit, counterfactual=False)
+    negatives = Negatives(group, indices, layout.contexts(setup.config.mi_form), credit)
     pairs = []
     distances = []
     for credited, own in zip(group, indices, strict=True):
@@ -67,13 +69,12 @@ def _information(group: Group, transcript: Transcript, learner: Learner) -> list
         swarm: nx.Graph[int] = nx.from_dict_of_lists(dict(enumerate(credited.episode.graph)))
         senders = [turn.view.agent for turn in credited.episode.broadcasts]
         for ancestor in causes:
-            unrelated = negatives(causes, ancestor, own, indices)
-            if not unrelated:
-                continue
             hops = nx.single_source_shortest_path_length(swarm, senders[ancestor])
             for descendant in sorted(nx.descendants(causes, ancestor)):
-                pairs.append(Edge(own[ancestor], own[descendant], unrelated, weight=0.0))
-                distances.append(hops[senders[descendant]])
+                unrelated = negatives.of(own[ancestor], own[descendant])
+                if unrelated:
+                    pairs.append(Edge(own[ancestor], own[descendant], unrelated, weight=0.0))
+                    distances.append(hops[senders[descendant]])
     if not pairs:
         return []
     batch = Batch(

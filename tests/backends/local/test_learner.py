@@ -40,6 +40,7 @@ class ByHand:
     def __init__(self, setup, group, model, critic):
         self.setup, self.group, self.model, self.critic = setup, group, model, critic
         self.states = {}
+        self.contexts = {}
         self.speaking = []
 
     def terms(self):
@@ -74,7 +75,9 @@ class ByHand:
                 beta = loss.kl + loss.text_kl
             if block.kind is BlockKind.BROADCAST:
                 state = output.hidden_states[-1][0, len(prompt) + block.start - 1]
-                self.states[number, self.group[number].episode.broadcasts.index(turn)] = state / state.norm()
+                broadcast = (number, self.group[number].episode.broadcasts.index(turn))
+                self.states[broadcast] = state / state.norm()
+                self.contexts[broadcast] = prompt + turn.reply.tokens[: block.start]
             ratio = new[range(len(chosen)), chosen] / old
             kl = (new * (new / reference).log()).sum(-1)
             yield (beta * kl - torch.minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage)).mean()
@@ -90,7 +93,8 @@ class ByHand:
         loss = 0
         for parent, (number, child) in graph.edges:
             related = {parent} | nx.ancestors(graph, parent) | nx.descendants(graph, parent)
-            candidates = [(number, child), *(other for other in self.states if other not in related)]
+            twins = {other for other in self.states if self.contexts[other] == self.contexts[number, child]}
+            candidates = [(number, child), *(other for other in self.states if other not in related | twins)]
             scores = torch.stack([self.states[parent] @ bilinear @ self.states[c] for c in candidates]) / 0.1
             credited = self.group[number]
             share = credited.attribution.get(child, 0) / len(credited.parents[child]) / total
