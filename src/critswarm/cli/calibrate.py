@@ -29,7 +29,7 @@ def calibrate(
     if as_json:
         print_json({"repeats": repeats, "seed": seed, "cells": list(rows)})
         return
-    numeric_columns = ["True m", "Measured m", "D", *VERDICTS]
+    numeric_columns = ["True m", "Measured m", "D", *VERDICTS, "Mean turns"]
     out.print(_markdown_row(["Condition", *numeric_columns]))
     out.print("|---|" + "--:|" * len(numeric_columns))
     for row in rows:
@@ -47,6 +47,7 @@ def _cells(row: CalibrationRow) -> list[str]:
         _spread_cell(row["branching_ratio"]),
         _spread_cell(row["growth_exponent"]),
         *map(str, row["verdicts"].values()),
+        f"{row['turns']['mean']:,.0f}" if row["turns"] else MISSING,
     ]
 
 

@@ -21,6 +21,13 @@ def simulate(
     stray_rate: Annotated[float, typer.Option(help="Unprompted broadcasts per agent and episode.")] = 0.0,
     max_size: Annotated[int | None, typer.Option(help="Stop each episode at this many broadcasts.")] = None,
     steps: Annotated[int | None, typer.Option(help="Censor each episode after this many steps.")] = None,
+    agent_variation: Annotated[
+        float, typer.Option(help="The relay probability's variance among agents, over p(1 − p).")
+    ] = 0.0,
+    task_variation: Annotated[float, typer.Option(help="The same among episodes.")] = 0.0,
+    as_probes: Annotated[
+        bool, typer.Option("--as-probes", help="Also write the turns and expected children, as a run does.")
+    ] = False,
     seed: Annotated[int, typer.Option(min=0, help="Seed of the simulation.")] = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -37,8 +44,12 @@ def simulate(
         stray_rate=stray_rate,
         max_size=max_size,
         steps=steps,
+        agent_variation=agent_variation,
+        task_variation=task_variation,
     )
-    written = write_simulated_trace(path, process, sizes=_parse_sizes(agents), episodes=episodes, seed=seed)
+    written = write_simulated_trace(
+        path, process, sizes=_parse_sizes(agents), episodes=episodes, seed=seed, as_probes=as_probes
+    )
     if as_json:
         print_json(written)
     else:

@@ -1,33 +1,66 @@
 """Measure a policy's cascades one at a time, free of collisions and of the report that cuts them off."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypedDict
 
-from critswarm.config.scenario import Scenario
-from critswarm.config.schema import EvalConfig
+from critswarm.config.scenario import Scenario, scenarios
 from critswarm.evaluate.records import broadcast_records
 from critswarm.progress import Progress
 from critswarm.rng import Key, generator
 from critswarm.rollout.dispatch import agents_at_once, run_job
+from critswarm.rollout.policies import Policies
 from critswarm.rollout.setup import Setup
-from critswarm.stats.trace import TraceRecord
+from critswarm.runs.folder import MERGED_PROBES, PROBES
+from critswarm.runs.ledger import Ledger
+from critswarm.stats.probing import FIRST_ROUND, ROUND_TURNS, Spent, first_look_round, further_round
+from critswarm.stats.results import RANDOM_GRAPH, CriticalPoint
+from critswarm.stats.trace import Trace, TraceRecord
 from critswarm.swarm.credit.edges import Parents, trace_back
+from critswarm.swarm.credit.offspring import expected_children
 from critswarm.swarm.driver import play
+from critswarm.swarm.episode import Episode
 from critswarm.swarm.gate import Gate
 from critswarm.swarm.probe import Probe
 from critswarm.swarm.rules import Rules
 from critswarm.tasks.search import SearchFamily
 from critswarm.tasks.turns import Policy
 
-_FEWEST = 24
-"""Enough probes for a swarm size to count in the verdict, whatever they cost."""
-_FIRST_ROUND = 4
-_ROUND_GROWTH = 4
-_ROUND_TURNS = 3072
-"""The rounds decide how many probes are played, so they depend on neither the cache nor the workers."""
 _TURNS_PER_AGENT = 4
 """About how many turns an agent takes in a probe that reaches it."""
+
+
+def probe_traces(
+    setup: Setup,
+    policies: Policies,
+    ledger: Ledger,
+    progress: Progress,
+    critical: CriticalPoint = RANDOM_GRAPH,
+) -> dict[str, list[TraceRecord]]:
+    """A run's probes, by the name of their trace. Only those that the ledger lacks are played.
+
+    Every size gets a first look, and the smallest also one with merged news. Further probes follow while
+    the verdict around `critical` is undecided, up to `eval.verdict_turns`.
+    """
+    config = setup.config
+    sizes = sorted(set(config.eval.sizes))
+
+    def series(agents: int, merged: bool = False) -> _Series:
+        job = _ProbeJob(scenarios(config, [agents]), _rules(setup), merged)
+        return _Series(setup, job, policies.trained, ledger)
+
+    single = {agents: series(agents) for agents in sizes}
+    traces = {PROBES: list(single.values())}
+    if isinstance(setup.family, SearchFamily):
+        traces[MERGED_PROBES] = [series(sizes[0], merged=True)]
+
+    progress.stage("Probes", config.eval.probes * sum(map(len, traces.values())))
+    for parts in traces.values():
+        for part in parts:
+            part.take_first_look(progress)
+    if config.eval.verdict_turns:
+        _probe_until_decided(setup, single, critical, progress)
+    return {name: [record for part in parts for record in part.records] for name, parts in traces.items()}
 
 
 def run_probes(
@@ -43,56 +76,102 @@ def run_probes(
 
     Each has its own task and graph. A `merged` probe has every finder as a seed, and needs a `SearchFamily`.
     """
+    series = _Series(setup, _ProbeJob(scenarios, _rules(setup, gate), merged), lambda: policy, Ledger())
+    series.take_first_look(progress)
+    return series.records
+
+
+def _rules(setup: Setup, gate: Gate | None = None) -> Rules:
+    """The run's own gate and faults. Agents wake on news only, or the talk would never fall silent."""
+    rules = Rules.of(setup.config)
+    return replace(
+        rules, gate=gate or rules.gate, max_steps=setup.config.eval.probe_steps, always_awake=False
+    )
+
+
+def _probe_until_decided(
+    setup: Setup, by_size: dict[int, "_Series"], critical: CriticalPoint, progress: Progress
+) -> None:
+    """Play further rounds, for as long as the stopping rule asks for any."""
     settings = setup.config.eval
-    rules = Rules(gate or Rules.of(setup.config).gate, max_steps=settings.probe_steps)
-    job = _ProbeJob(scenarios, rules, merged)
-    key = (settings.seed, "probe-all" if merged else "probe", scenarios[0].agents)
-    turns_at_once = _TURNS_PER_AGENT * agents_at_once(setup, policy)
 
-    records: list[TraceRecord] = []
-    spent = _Spent()
-    # A round is always finished, because stopping inside one would drop its largest cascades.
-    while count := _next_round(spent, settings):
-        keys = [(*key, number) for number in range(spent.probes, spent.probes + count)]
-        at_once = spent.probes_for(turns_at_once) if spent.probes else _FIRST_ROUND
-        for start in range(0, count, at_once):
-            for probe in run_job(setup, policy, job, keys[start : start + at_once]):
-                records += probe.records
-                spent.turns += probe.turns
-        spent.probes += count
-        progress.advance(count)
-    progress.advance(settings.probes - spent.probes, skipped=True)
-    return records
+    def next_round() -> dict[int, int]:
+        trace = Trace.from_records(record for series in by_size.values() for record in series.records)
+        return further_round(trace, settings.verdict_turns, seed=settings.seed, critical=critical)
 
+    def turns_left() -> int:
+        return max(0, settings.verdict_turns - sum(series.spent.turns for series in by_size.values()))
 
-@dataclass
-class _Spent:
-    """The probes so far, and the turns that they took."""
-
-    probes: int = 0
-    turns: int = 0
-
-    def probes_for(self, turns: int) -> int:
-        """How many more probes it takes, at their mean cost so far, to use up that many turns."""
-        return turns * self.probes // self.turns + 1
+    counts = next_round()
+    if not counts:
+        return
+    progress.stage("Probing until the verdict is decided", turns_left())
+    while counts:
+        for agents, count in counts.items():
+            series = by_size[agents]
+            stop = series.spent.probes + count
+            while series.spent.probes < stop:
+                left = turns_left()
+                played = series.extend(min(stop - series.spent.probes, series.spent.probes_for(ROUND_TURNS)))
+                if turns_left() < left:
+                    progress.advance(left - turns_left(), skipped=not played)
+        counts = next_round()
+    progress.advance(turns_left(), skipped=True)
 
 
-def _next_round(spent: _Spent, settings: EvalConfig) -> int:
-    """How many probes to play next. It is 0 once they are all played, or the turns are spent."""
-    wanted = settings.probes - spent.probes
-    if spent.probes == 0:
-        return min(wanted, _FIRST_ROUND)
-    if spent.turns >= settings.probe_turns and spent.probes >= _FEWEST:
-        return 0
-    affordable = max(spent.probes_for(settings.probe_turns - spent.turns), _FEWEST - spent.probes)
-    return min(wanted, affordable, _ROUND_GROWTH * spent.probes, spent.probes_for(_ROUND_TURNS))
-
-
-class _Probed(NamedTuple):
+class _Probed(TypedDict):
     """One probe's trace, and the turns that it took."""
 
     records: list[TraceRecord]
     turns: int
+
+
+class _Series:
+    """The probes of one kind at one swarm size, in the order of their numbers."""
+
+    def __init__(
+        self, setup: Setup, job: "_ProbeJob", new_policy: Callable[[], Policy], ledger: Ledger
+    ) -> None:
+        self._setup = setup
+        self._job = job
+        self._new_policy = new_policy
+        self._ledger = ledger
+        seed = setup.config.eval.seed
+        kind = "probe-all" if job.merged else "probe"
+        agents = job.scenarios[0].agents
+        self._key = (seed, kind, agents)
+        self._name = f"{kind}-{agents}-steps-{job.rules.max_steps}-seed-{seed}"
+        self.records: list[TraceRecord] = []
+        self.spent = Spent()
+
+    def take_first_look(self, progress: Progress) -> None:
+        """Take `eval.probes` probes, or as many as `eval.probe_turns` pay for."""
+        settings = self._setup.config.eval
+        while count := first_look_round(self.spent, settings.probes, settings.probe_turns):
+            played = self.extend(count)
+            progress.advance(count, skipped=not played)
+        progress.advance(settings.probes - self.spent.probes, skipped=True)
+
+    def extend(self, count: int) -> bool:
+        """Take that many more probes, which are stored together, and say whether any had to be played."""
+        first = self.spent.probes
+        stored = self._ledger.stored(self._name)
+        for probe in self._ledger.series(self._name, first + count, self._play, at_once=count)[first:]:
+            self.records += probe["records"]
+            self.spent.turns += probe["turns"]
+        self.spent.probes += count
+        return stored < first + count
+
+    def _play(self, numbers: range) -> list[_Probed]:
+        """Play as many side by side as the policy has room for."""
+        policy = self._new_policy()
+        turns_at_once = _TURNS_PER_AGENT * agents_at_once(self._setup, policy)
+        at_once = self.spent.probes_for(turns_at_once) if self.spent.probes else FIRST_ROUND
+        keys = [(*self._key, number) for number in numbers]
+        probes = []
+        for start in range(0, len(keys), at_once):
+            probes += run_job(self._setup, policy, self._job, keys[start : start + at_once])
+        return probes
 
 
 @dataclass(frozen=True)
@@ -108,13 +187,10 @@ class _ProbeJob:
         play(probes, policy)
         episodes = [probe.episode for probe in probes]
         edges = trace_back(episodes, [range(len(episode.broadcasts)) for episode in episodes], policy)
-        return [
-            _Probed(
-                records=broadcast_records(probe.episode, _descendants(parents, probe.seed_broadcasts)),
-                turns=len(probe.episode.all_turns()),
-            )
-            for probe, parents in zip(probes, edges, strict=True)
+        cascades = [
+            _descendants(parents, probe.seed_broadcasts) for probe, parents in zip(probes, edges, strict=True)
         ]
+        return list(map(_probed, episodes, cascades, expected_children(episodes, cascades, policy)))
 
     def _probe(self, setup: Setup, key: Key) -> Probe:
         family = setup.family
@@ -125,6 +201,18 @@ class _ProbeJob:
         else:
             content, seeds = family.probe_seed(task.content, task.scenario.agents, generator(*key, "finder"))
         return Probe(task.with_content(content), seeds, self.rules, key)
+
+
+def _probed(episode: Episode, cascade: Parents, children: dict[int, float]) -> _Probed:
+    """A probe's records. The first has its turns, and the first generation their expected children."""
+    records = broadcast_records(episode, cascade)
+    for number, record in zip(sorted(cascade), records, strict=True):
+        if number in children:
+            record["expected_children"] = children[number]
+    turns = len(episode.all_turns())
+    if records:
+        records[0]["episode_turns"] = turns
+    return _Probed(records=records, turns=turns)
 
 
 def _descendants(parents: Parents, seeds: set[int]) -> Parents:

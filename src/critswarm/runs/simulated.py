@@ -27,7 +27,7 @@ class SimulatedTrace(TypedDict):
 
 
 def write_simulated_trace(
-    path: Path, process: RelayProcess, *, sizes: list[int], episodes: int, seed: int
+    path: Path, process: RelayProcess, *, sizes: list[int], episodes: int, seed: int, as_probes: bool = False
 ) -> SimulatedTrace:
     """Simulate `episodes` episodes at each of the swarm `sizes`."""
     speeches = min(process.speeches, process.steps or process.speeches)  # An agent speaks once a step.
@@ -36,7 +36,7 @@ def write_simulated_trace(
             f"agents × episodes × speeches may come to {_MOST_BROADCASTS:,} at most: "
             "lower one, or set --steps"
         )
-    trace = relay.simulate(process, sizes, episodes, np.random.default_rng(seed))
+    trace = relay.simulate(process, sizes, episodes, np.random.default_rng(seed), as_probes=as_probes)
     write_trace(path, relay.as_records(trace))
     written: SimulatedTrace = {
         "out": str(path),

@@ -1,19 +1,21 @@
 """The branching ratio m and the growth exponent D of a trace, with what might distort them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from critswarm.stats.arrays import Floats
-from critswarm.stats.episode_bootstrap import Bootstrapped, bootstrap_ratio
+from critswarm.stats.episode_bootstrap import Bootstrapped, bootstrap_ratio, expected_offspring_ratio
 from critswarm.stats.episodes import EpisodeCounts, count_episodes, edge_delays
-from critswarm.stats.results import Estimate, SwarmSize
+from critswarm.stats.results import Estimate, RatioSource, SwarmSize
 from critswarm.stats.trace import Trace
 
 _MIN_EPISODES = 20
 _MIN_FIRST_GENERATION = 20
 # The largest share of the first generation whose exposure may be in doubt.
 _MAX_DOUBTFUL_SHARE = 0.05
+# The gap between the counted and the expected second generation, in standard deviations.
+_MAX_GAP = 4
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,9 @@ class Branching:
     by_size: list[SwarmSize]
     missing: list[str]
     """Sentences on why an estimate is None."""
+    source: RatioSource | None = None
+    notes: list[str] = field(default_factory=list)
+    """A sentence on why m was counted, if the trace has probabilities that could not be used."""
 
     @property
     def measured_sizes(self) -> list[SwarmSize]:
@@ -62,11 +67,14 @@ def measure_branching(trace: Trace, seed: int = 0) -> Branching:
 
     branching_ratio = None
     new_speaker_ratio = None
+    source: RatioSource | None = None
+    notes: list[str] = []
     why_not = _why_m_cannot_be_measured(trace, episodes_at[largest], largest)
     if why_not:
         missing.append(why_not)
     else:
-        branching_ratio, new_speaker_ratio = _branching_ratios(episodes_at[largest], rng)
+        source, notes = _choose_source(trace, episodes_at[largest], largest)
+        branching_ratio, new_speaker_ratio = _branching_ratios(episodes_at[largest], source, rng)
 
     growth_exponent = None
     if len(moment_ratios) == 1:
@@ -77,7 +85,7 @@ def measure_branching(trace: Trace, seed: int = 0) -> Branching:
     else:
         growth_exponent = _growth_exponent(moment_ratios)
 
-    return Branching(branching_ratio, new_speaker_ratio, growth_exponent, by_size=by_size, missing=missing)
+    return Branching(branching_ratio, new_speaker_ratio, growth_exponent, by_size, missing, source, notes)
 
 
 def _why_m_cannot_be_measured(trace: Trace, episodes: EpisodeCounts, agents: int) -> str | None:
@@ -104,13 +112,40 @@ def _why_m_cannot_be_measured(trace: Trace, episodes: EpisodeCounts, agents: int
     return None
 
 
-def _branching_ratios(episodes: EpisodeCounts, rng: np.random.Generator) -> tuple[Estimate, Estimate]:
+def _choose_source(trace: Trace, episodes: EpisodeCounts, agents: int) -> tuple[RatioSource, list[str]]:
+    """Whether the gates' probabilities can stand in for the count, and why not if the trace has any."""
+    expected = episodes.expected_second_generation
+    if np.isnan(expected).any():
+        if np.isnan(trace.expected_children).all():
+            return "counts", []
+        return "counts", [
+            f"At N = {agents}, not every first-generation broadcast has expected_children, so m is counted."
+        ]
+
+    # The second term is a Poisson count's variance, which a sample of rare children does not show.
+    gaps = episodes.second_generation - expected
+    if abs(gaps.sum()) > _MAX_GAP * np.sqrt(gaps @ gaps + expected.sum()):
+        return "counts", [
+            f"At N = {agents}, expected_children add up to {expected.sum():,.0f}, but the second generation "
+            f"has {episodes.second_generation.sum():,.0f} broadcasts, so m is counted."
+        ]
+    return "probabilities", []
+
+
+def _branching_ratios(
+    episodes: EpisodeCounts, source: RatioSource, rng: np.random.Generator
+) -> tuple[Estimate, Estimate]:
     """m, and m without the broadcasts of agents who had already spoken."""
-    ratio = _offspring_ratio(episodes.second_generation, episodes.first_generation, rng)
+    if source == "probabilities":
+        children = episodes.expected_second_generation
+        ratio_of = expected_offspring_ratio
+    else:
+        children = episodes.second_generation
+        ratio_of = _offspring_ratio
+    ratio = ratio_of(children, episodes.first_generation, rng)
     if not episodes.second_generation_repeats.any():
         return ratio, ratio
-    by_new_speakers = episodes.second_generation - episodes.second_generation_repeats
-    return ratio, _offspring_ratio(by_new_speakers, episodes.first_generation, rng)
+    return ratio, ratio_of(children - episodes.second_generation_repeats, episodes.first_generation, rng)
 
 
 def _offspring_ratio(children: Floats, parents: Floats, rng: np.random.Generator) -> Estimate:
@@ -123,12 +158,16 @@ def _offspring_ratio(children: Floats, parents: Floats, rng: np.random.Generator
 
 def _growth_exponent(moment_ratios: dict[int, Bootstrapped]) -> Estimate:
     """The least-squares slope of log(⟨s²⟩/⟨s⟩) against log N, on the data and on each resample."""
-    log_agents = np.log(list(moment_ratios))
-    centred = log_agents - log_agents.mean()
-    slope_weights = centred / (centred @ centred)
+    weights = slope_weights(list(moment_ratios))
     log_values = np.log([ratio.value for ratio in moment_ratios.values()])  # [N]
     log_resamples = np.log([ratio.resamples for ratio in moment_ratios.values()])  # [N, resample]
-    return Bootstrapped(slope_weights @ log_values, slope_weights @ log_resamples).estimate()
+    return Bootstrapped(float(weights @ log_values), weights @ log_resamples).estimate()
+
+
+def slope_weights(sizes: list[int]) -> Floats:
+    """How much the log(⟨s²⟩/⟨s⟩) of each swarm size counts in D."""
+    centred: Floats = np.log(sizes) - np.log(sizes).mean()
+    return centred / float(centred @ centred)
 
 
 def _describe_size(agents: int, episodes: EpisodeCounts, moment_ratio: Bootstrapped | None) -> SwarmSize:
@@ -142,7 +181,7 @@ def _describe_size(agents: int, episodes: EpisodeCounts, moment_ratio: Bootstrap
         busy_share = float(speaking_share @ episodes.first_generation / first_generation)
 
     # Rounding keeps the sums of fractions independent of the order of the trace's lines.
-    return SwarmSize(
+    size = SwarmSize(
         agents=agents,
         episodes=len(episodes),
         cascades=int(cascades),
@@ -154,3 +193,6 @@ def _describe_size(agents: int, episodes: EpisodeCounts, moment_ratio: Bootstrap
         crowded_share=float((episodes.roots > 1).mean()),
         busy_share=round(busy_share, 9),
     )
+    if episodes.turns.all():
+        size["turns"] = sum(episodes.turns.tolist())
+    return size

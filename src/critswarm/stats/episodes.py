@@ -16,6 +16,8 @@ from critswarm.stats.trace import Trace
 class EpisodeCounts(Table):
     """A table with one row for each episode."""
 
+    turns: Ints
+    """0 where the trace does not give them."""
     broadcasts: Floats
     cascades: Floats
     censored_cascades: Floats
@@ -29,6 +31,8 @@ class EpisodeCounts(Table):
     first_generation_lost: Floats
     """What counting by exposure took off."""
     second_generation: Floats
+    expected_second_generation: Floats
+    """The first generation's `expected_children`. It is NaN if one of them lacks these."""
     second_generation_repeats: Floats
     """Second-generation broadcasts by agents who had already spoken in the cascade."""
 
@@ -54,6 +58,7 @@ def count_episodes(trace: Trace) -> EpisodeCounts:
 
     second_generation = per_episode(trace.episode[is_second])
     return EpisodeCounts(
+        turns=trace.turns,
         broadcasts=per_episode(trace.episode),
         cascades=per_episode(cascades.episode),
         censored_cascades=per_episode(cascades.episode[cascades.censored]),
@@ -63,6 +68,7 @@ def count_episodes(trace: Trace) -> EpisodeCounts:
         first_generation=per_episode(trace.episode[is_first], exposure),
         first_generation_lost=per_episode(trace.episode[is_first], 1 - exposure),
         second_generation=second_generation,
+        expected_second_generation=per_episode(trace.episode[is_first], trace.expected_children[is_first]),
         second_generation_repeats=second_generation - per_episode(cascades.episode[new_speakers // stride]),
     )
 

@@ -7,6 +7,8 @@ from typing import Literal, NotRequired, TypedDict
 
 Regime = Literal["subcritical", "critical", "supercritical"]
 VerdictName = Literal[Regime, "inconclusive"]
+RatioSource = Literal["probabilities", "counts"]
+"""What gave the second generation in m: the gates' probabilities, or a count of its broadcasts."""
 
 REJECTION_LEVEL = 0.1
 """A fit's p-value below this rejects the power law."""
@@ -62,6 +64,8 @@ class SwarmSize(TypedDict):
     """The share of episodes with more than one root."""
     busy_share: float
     """The share of agents who speak, in the episode of a typical first-generation broadcast."""
+    turns: NotRequired[int]
+    """The turns that these episodes took, if the trace gives them for all."""
 
 
 class Verdict(TypedDict):
@@ -71,12 +75,20 @@ class Verdict(TypedDict):
     reason: str
     branching_ratio: Estimate | None
     """m: second-generation broadcasts for each first-generation one, at the largest N."""
+    branching_ratio_from: NotRequired[RatioSource | None]
     growth_exponent: Estimate | None
     """D: the slope of log(⟨s²⟩/⟨s⟩) against log N."""
     censored_share: float | None
     cautions: list[str]
     """A sentence on each thing in the trace that may distort m or D."""
     by_size: list[SwarmSize]
+    turns: NotRequired[int | None]
+    """The turns that all the episodes took, if the trace gives them."""
+    turns_to_decide: NotRequired[int | None]
+    """A budget of turns, those included, that decides the verdict unless m or D lies near a band's edge.
+
+    It is None if the verdict is decided, if more episodes cannot help, or if `turns` is None.
+    """
 
 
 # Fits and scaling
@@ -270,3 +282,5 @@ class CalibrationRow(TypedDict):
     """How many samples got each verdict."""
     branching_ratio: Spread | None
     growth_exponent: Spread | None
+    turns: Spread | None
+    """The turns that a sample took."""

@@ -6,7 +6,7 @@ from typing import NotRequired, Self, TypedDict
 
 import numpy as np
 
-from critswarm.stats.arrays import Flags, Ints
+from critswarm.stats.arrays import Flags, Floats, Ints
 from critswarm.stats.trace_table import TraceTable
 
 
@@ -33,6 +33,10 @@ class TraceRecord(TypedDict):
     """The gate's logit ℓ at that turn, before bias and noise."""
     attribution: NotRequired[float]
     """The broadcast's share A(B) of the reward. Probes have none."""
+    expected_children: NotRequired[float]
+    """Of a first-generation broadcast: the children that the gates' probabilities give it on average."""
+    episode_turns: NotRequired[int]
+    """The turns that the whole episode took."""
     version: NotRequired[int]
     """The format's version, which `write_trace` adds."""
 
@@ -45,6 +49,8 @@ class Trace:
     agents: Ints
     degree: Ints
     """0 where the trace does not give it."""
+    turns: Ints
+    """Likewise 0 where the trace does not give them."""
 
     # One entry per broadcast.
     episode: Ints
@@ -53,6 +59,8 @@ class Trace:
     step: Ints
     leaf: Flags
     censored: Flags
+    expected_children: Floats
+    """NaN where the trace does not give them."""
 
     # One entry per edge, which joins the numbers of two broadcasts.
     parent: Ints
@@ -81,11 +89,13 @@ class Trace:
         return cls(
             agents=np.array([episode.agents for episode in episodes], dtype=np.int64),
             degree=np.array([episode.degree for episode in episodes], dtype=np.int64),
+            turns=np.array([episode.turns for episode in episodes], dtype=np.int64),
             episode=np.array(table.episode, dtype=np.int64),
             agent=np.array(table.agent, dtype=np.int64),
             step=np.array(table.step, dtype=np.int64),
             leaf=np.array(table.leaf, dtype=bool),
             censored=np.array(table.censored, dtype=bool),
+            expected_children=np.array(table.expected_children, dtype=np.float64),
             parent=np.array(table.parent_rows(), dtype=np.int64),
             child=np.array(table.child, dtype=np.int64),
         )
@@ -112,11 +122,13 @@ class Trace:
         return cls(
             agents=np.concatenate([trace.agents for trace in traces]),
             degree=np.concatenate([trace.degree for trace in traces]),
+            turns=np.concatenate([trace.turns for trace in traces]),
             episode=np.concatenate(episode),
             agent=np.concatenate([trace.agent for trace in traces]),
             step=np.concatenate([trace.step for trace in traces]),
             leaf=np.concatenate([trace.leaf for trace in traces]),
             censored=np.concatenate([trace.censored for trace in traces]),
+            expected_children=np.concatenate([trace.expected_children for trace in traces]),
             parent=np.concatenate(parent),
             child=np.concatenate(child),
         )

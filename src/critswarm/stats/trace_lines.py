@@ -41,6 +41,7 @@ Name = Annotated[str, Strict(), BeforeValidator(_as_name)]
 Flag = Annotated[bool, Strict(), BeforeValidator(_as_flag)]
 Count = Annotated[int, Strict(), Field(ge=0, le=_LARGEST_EXACT), BeforeValidator(_as_int)]
 Agents = Annotated[int, Strict(), Field(ge=1, le=_MOST_AGENTS), BeforeValidator(_as_int)]
+Expectation = Annotated[float, Strict(), Field(ge=0, le=_MOST_AGENTS)]
 Version = Annotated[int, Strict(), Field(ge=1, le=TRACE_VERSION), BeforeValidator(_as_int)]
 
 
@@ -58,6 +59,8 @@ class TraceLine(BaseModel):
     degree: Count | None = Field(None, description="a whole number, 0 or more")
     leaf: Flag = Field(False, description="true or false")
     censored: Flag = Field(False, description="true or false")
+    expected_children: Expectation | None = Field(None, description="a number, 0 or more")
+    episode_turns: Count | None = Field(None, description="a whole number, 0 or more")
 
 
 def parse_line(record: object) -> TraceLine:

@@ -1,5 +1,6 @@
 """The lines of a trace, checked against each other and gathered into columns."""
 
+import math
 from dataclasses import dataclass, field
 
 from critswarm.errors import UserError
@@ -15,6 +16,7 @@ class EpisodeEntry:
     agents: int
     first_line: int
     degree: int = 0
+    turns: int = 0
     rows: dict[str, int] = field(default_factory=dict)
     """Each broadcast's row in the table, by its id."""
     speakers: dict[str, int] = field(default_factory=dict)
@@ -38,6 +40,7 @@ class TraceTable:
         self.step: list[int] = []
         self.leaf: list[bool] = []
         self.censored: list[bool] = []
+        self.expected_children: list[float] = []
         # One entry per edge.
         self._parent_ids: list[str] = []
         self.child: list[int] = []
@@ -90,12 +93,13 @@ class TraceTable:
         self.step.append(line.step)
         self.leaf.append(line.leaf)
         self.censored.append(line.censored)
+        self.expected_children.append(math.nan if line.expected_children is None else line.expected_children)
         for parent_id in dict.fromkeys(line.parents):  # A parent that is listed twice is one edge.
             self._parent_ids.append(parent_id)
             self.child.append(row)
 
     def _episode_of(self, number: int, line: TraceLine) -> EpisodeEntry:
-        """The line's episode, all of whose lines must agree on its size and degree."""
+        """The line's episode, all of whose lines must agree on its size, degree and turns."""
         episode = self.episodes.get(line.episode)
         if episode is None:
             episode = EpisodeEntry(
@@ -115,6 +119,13 @@ class TraceTable:
                     f"degree is {line.degree}, but episode {shown(episode.name)} has {episode.degree}"
                 )
             episode.degree = line.degree
+        if line.episode_turns is not None:
+            if episode.turns not in (0, line.episode_turns):
+                raise UserError(
+                    f"episode_turns is {line.episode_turns}, "
+                    f"but episode {shown(episode.name)} has {episode.turns}"
+                )
+            episode.turns = line.episode_turns
         return episode
 
     def _place(self, row: int) -> str:

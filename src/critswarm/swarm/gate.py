@@ -34,6 +34,12 @@ class Gate:
             return noise > 0
         return logit + self.offset + self.temperature * noise > 0
 
+    def probability(self, logit: float) -> float:
+        """The chance that the gate opens, before its noise is drawn."""
+        if not self.random:
+            return float(self.opens(logit, noise=0.0))
+        return float(expit((logit + self.offset) / self.temperature))
+
     def score(self, logit: float, noise: float) -> float:
         """g, which `opens` compares with τ."""
         if math.isinf(self.bias) or math.isinf(noise):

@@ -7,15 +7,19 @@ from dataclasses import dataclass, replace
 from critswarm.rng import Key, logistic
 from critswarm.swarm.episode import Episode
 from critswarm.swarm.gate import Gate
+from critswarm.swarm.network import draw_graph, survivors
 from critswarm.swarm.rules import Rules
 from critswarm.swarm.stop_rules import StopRule
 from critswarm.tasks.actions import Read
+from critswarm.tasks.protocols import Graph
 from critswarm.tasks.search import SearchEnv
 from critswarm.tasks.task import Task
 from critswarm.tasks.turns import Observation, Turn, View
 
 _STEPS_FOR_M = 3
 """The steps until the second generation has spoken, which m needs."""
+_MOST_DRAWS = 100
+"""Of a probe's graph and faults. If every draw loses all the seeds, the probe stays empty."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class UntilSilence(StopRule):
 
     def cuts_off(self, episode: Episode) -> bool:
         """Once all have spoken, more often than there is news, the echoes cost much and reach nobody new."""
-        agents = len(episode.graph)
+        agents = len(episode.present)
         if episode.step <= _STEPS_FOR_M or len(episode.broadcasts) <= self.seeds * agents:
             return False
         return len({turn.view.agent for turn in episode.broadcasts}) == agents
@@ -40,12 +44,16 @@ class Probe:
 
     Every agent has had its first look: its first turn and, if it read in that turn, the turn that sees the
     result. Nobody hears it there, so the look is played only when a message first reaches that agent.
+
+    Faults strike as in any episode, and a lost seed says nothing. A cascade needs a root, so a probe that
+    would lose every seed draws its graph and its faults again.
     """
 
     def __init__(self, task: Task, seeds: Sequence[int], rules: Rules, key: Key) -> None:
-        starters = set(seeds)
+        key, graph, starters = _draw_with_a_seed(task, seeds, rules, key)
         rules = replace(rules, last_call=False)
-        self.episode = Episode(task, rules, key, stop_rule=UntilSilence(len(starters)), starters=starters)
+        stop_rule = UntilSilence(len(starters))
+        self.episode = Episode(task, rules, key, graph=graph, stop_rule=stop_rule, starters=starters)
         self._catching_up = False
         """Whether newly reached agents are having their first look, while the episode waits."""
         # A seed speaks as soon as it has something to tell: its own input, or else what it reads first.
@@ -107,6 +115,19 @@ class Probe:
             return turn
         hits = env.hits(turn.view.agent, action, news_only=True)
         return turn.with_action(hits[-1]) if hits else turn
+
+
+def _draw_with_a_seed(
+    task: Task, seeds: Sequence[int], rules: Rules, key: Key
+) -> tuple[Key, Graph, set[int]]:
+    """The first key whose faults spare a seed, with its graph and the seeds that are left."""
+    for draw in range(_MOST_DRAWS):
+        drawn = (*key, "draw", draw) if draw else key
+        graph = draw_graph(task, drawn)
+        spared = survivors(graph, rules.faults, drawn).intersection(seeds)
+        if spared:
+            break
+    return drawn, graph, spared
 
 
 def _shut(view: View) -> View:

@@ -13,7 +13,7 @@ class RelayProcess:
 
     Each message makes its receiver broadcast with probability m / (degree − 1). Nobody answers the agent
     that set them off, so on a large graph a broadcast has m children on average and the critical point is
-    exactly m = 1.
+    exactly m = 1. Where the probability varies, its mean is set so that the branching ratio is still m.
     """
 
     m: float = 1.0
@@ -30,6 +30,13 @@ class RelayProcess:
     """Broadcasts after which an episode just stops, unmarked."""
     steps: int | None = None
     """Steps after which an episode is cut off, and marked as censored."""
+    agent_variation: float = 0.0
+    """How the probability varies among an episode's agents, as a share of the most that it could.
+
+    It has a beta distribution with variance `agent_variation` · p(1 − p). Near 1, each is almost 0 or 1.
+    """
+    task_variation: float = 0.0
+    """The same among episodes."""
 
     def __post_init__(self) -> None:
         if self.degree < 3:
@@ -38,6 +45,13 @@ class RelayProcess:
             raise UserError(f"m must be from 0 to {self.degree - 1} at degree {self.degree}, not {self.m}")
         if not 0 <= self.stray_rate <= 1:
             raise UserError(f"the stray rate must be from 0 to 1, not {self.stray_rate}")
+        if not 0 <= self.agent_variation < 1:
+            raise UserError(f"the agent variation must be from 0 to below 1, not {self.agent_variation}")
+        if self.task_variation and not 0 < self.task_variation < self.relay_probability:
+            raise UserError(
+                "the task variation must be from 0 to below m / (degree − 1) = "
+                f"{self.relay_probability:.3g}, not {self.task_variation}"
+            )
         for name in ("speeches", "max_delay", "roots", "max_size", "steps"):
             value = getattr(self, name)
             if value is not None and not 1 <= value <= 10**6:
@@ -48,8 +62,26 @@ class RelayProcess:
         return self.m / (self.degree - 1)
 
     @property
+    def mean_task_probability(self) -> float:
+        """The mean of the episodes' probabilities p.
+
+        Talkative episodes supply more of the first generation, so m is (degree − 1)·⟨p²⟩/⟨p⟩.
+        """
+        return (self.relay_probability - self.task_variation) / (1 - self.task_variation)
+
+    @property
+    def keeps_in_step(self) -> bool:
+        """Whether generation g is just those who speak at step g, with nothing but chance to stop them."""
+        return self.max_delay == 1 and not self.stray_rate and self.max_size is None
+
+    @property
     def regime(self) -> str:
-        """The regime of the relay rule, or `cut off` if a size limit keeps it from showing."""
+        """The regime of the relay rule, or `cut off` if a size limit keeps it from showing.
+
+        It is `mixed` if the episodes differ, since each then has a regime of its own.
+        """
+        if self.task_variation:
+            return "mixed"
         if self.m < 1:
             return "subcritical"
         if self.max_size is not None:

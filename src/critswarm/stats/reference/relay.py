@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from critswarm.errors import UserError
-from critswarm.stats.arrays import Flags, Ints, Table, distinct
+from critswarm.stats.arrays import Flags, Floats, Ints, Table, distinct
 from critswarm.stats.reference.graphs import graph_pool
 from critswarm.stats.reference.process import RelayProcess
 from critswarm.stats.trace import Trace, TraceRecord
@@ -20,10 +20,23 @@ from critswarm.stats.trace import Trace, TraceRecord
 _STRAY_STEPS = 8
 _NODES_PER_BATCH = 2**21
 _NONE = -1
+_FIRST_LOOK_TURNS = 2
 
 
-def simulate(process: RelayProcess, sizes: Sequence[int], episodes: int, rng: np.random.Generator) -> Trace:
-    """`episodes` episodes at each swarm size. A leaf is a broadcast that one random agent hears."""
+def simulate(
+    process: RelayProcess,
+    sizes: Sequence[int],
+    episodes: int,
+    rng: np.random.Generator,
+    *,
+    as_probes: bool = False,
+) -> Trace:
+    """`episodes` episodes at each swarm size. A leaf is a broadcast that one random agent hears.
+
+    `as_probes` adds what a run's probes record: the turns, and if the process `keeps_in_step`, the first
+    generation's expected children. As in a needle probe, an agent takes two turns for its first look once it
+    is reached, and one more in each step that brings it a message.
+    """
     if episodes < 1:
         raise UserError(f"episodes must be 1 or more, not {episodes}")
     for agents in sizes:
@@ -33,7 +46,7 @@ def simulate(process: RelayProcess, sizes: Sequence[int], episodes: int, rng: np
     for agents in sizes:
         episodes_per_batch = max(1, _NODES_PER_BATCH // agents)
         for done in range(0, episodes, episodes_per_batch):
-            batch = _Simulation(process, agents, min(episodes_per_batch, episodes - done), rng)
+            batch = _Simulation(process, agents, min(episodes_per_batch, episodes - done), rng, as_probes)
             traces.append(batch.run())
     return Trace.join(traces)
 
@@ -59,6 +72,10 @@ def as_records(trace: Trace) -> Iterator[TraceRecord]:
             record["leaf"] = True
         if trace.censored[row]:
             record["censored"] = True
+        if not np.isnan(trace.expected_children[row]):
+            record["expected_children"] = float(trace.expected_children[row])
+        if trace.turns[episode] and trace.step[row] == 0:
+            record["episode_turns"] = int(trace.turns[episode])
         yield record
 
 
@@ -86,6 +103,7 @@ class _Broadcasts(Table):
     agent: Ints
     step: Ints
     leaf: Flags
+    expected_children: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +117,11 @@ class _Edges(Table):
 class _Simulation:
     """One batch of episodes at one swarm size."""
 
-    def __init__(self, process: RelayProcess, agents: int, episodes: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, process: RelayProcess, agents: int, episodes: int, rng: np.random.Generator, as_probes: bool
+    ) -> None:
         self._process = process
+        self._as_probes = as_probes
         self._agents = agents
         self._episodes = episodes
         self._rng = rng
@@ -114,6 +135,8 @@ class _Simulation:
         # By node. The second is scratch space for `_positions`.
         self._times_spoken = np.zeros(episodes * agents, dtype=np.min_scalar_type(process.speeches))
         self._position = np.empty(episodes * agents, dtype=np.int32)
+        self._probability = self._draw_probabilities()
+        self._woken: list[Ints] = []  # By step: the nodes that its messages wake.
 
         self._due: dict[int, list[_Activations]] = defaultdict(list)  # By step.
         self._broadcasts: list[_Broadcasts] = []
@@ -133,15 +156,34 @@ class _Simulation:
         return Trace(
             agents=np.full(self._episodes, self._agents),
             degree=np.full(self._episodes, self._process.degree),
+            turns=self._count_turns(broadcasts),
             episode=broadcasts.episode,
             agent=broadcasts.agent,
             step=broadcasts.step,
             leaf=broadcasts.leaf,
             # Alive means that a message may still be on its way, whether or not it would have been relayed.
             censored=broadcasts.step + self._process.max_delay >= step_limit,
+            expected_children=broadcasts.expected_children,
             parent=edges.parent,
             child=edges.child,
         )
+
+    def _draw_probabilities(self) -> Floats:
+        """The chance that a message sets an agent off, as [episode, agent]."""
+        process = self._process
+        by_episode = np.full((self._episodes, 1), process.mean_task_probability)
+        by_episode = _varied(by_episode, process.task_variation, self._rng)
+        by_agent = np.broadcast_to(by_episode, (self._episodes, self._agents))
+        return _varied(by_agent, process.agent_variation, self._rng)
+
+    def _count_turns(self, broadcasts: _Broadcasts) -> Ints:
+        """Each episode's turns, or 0 if they were not asked for."""
+        if not self._as_probes:
+            return np.zeros(self._episodes, dtype=np.int64)
+        woken = np.concatenate(self._woken)
+        reached = distinct(np.concatenate([woken, broadcasts.episode * self._agents + broadcasts.agent]))
+        first_looks = np.bincount(reached // self._agents, minlength=self._episodes)
+        return _FIRST_LOOK_TURNS * first_looks + np.bincount(woken // self._agents, minlength=self._episodes)
 
     def _schedule_roots(self) -> None:
         """Schedule the broadcasts that nothing sets off: those at step 0, and the strays."""
@@ -171,7 +213,9 @@ class _Simulation:
         # Flat indices are much faster here than `any` along so short an axis.
         leaf = np.zeros(len(speakers), dtype=bool)
         leaf[np.flatnonzero(hearers == self._reporter[episode, None]) // degree] = True
-        self._broadcasts.append(_Broadcasts(episode, agent, np.full(len(speakers), step), leaf))
+        hearing_nodes = episode[:, None] * self._agents + hearers  # [speaker, neighbour]
+        if self._as_probes:
+            self._woken.append(distinct(hearing_nodes.ravel()))
 
         # Every message that set a speaker off is a parent of its broadcast.
         position = self._positions(activations.node, speakers)
@@ -181,13 +225,30 @@ class _Simulation:
         # Each hearer relays by chance, except the agent that set the speaker off.
         set_off_by = np.full(len(speakers), _NONE)
         set_off_by[position[causes]] = activations.sender[causes]
-        relays = self._rng.random(hearers.shape) < self._process.relay_probability  # [speaker, neighbour]
-        relays &= hearers != set_off_by[:, None]
-        message = np.flatnonzero(relays)
+        chances = self._probability[episode[:, None], hearers] * (hearers != set_off_by[:, None])
+        message = np.flatnonzero(self._rng.random(hearers.shape) < chances)
         speaker = message // degree
-        node = episode[speaker] * self._agents + hearers.take(message)
-        relayed = _Activations(node, parent=ids[speaker], sender=agent[speaker])
+        relayed = _Activations(hearing_nodes.take(message), parent=ids[speaker], sender=agent[speaker])
         self._schedule(relayed, earliest=step + 1, steps=self._process.max_delay)
+
+        expected = np.full(len(speakers), np.nan)
+        if step == 1 and self._as_probes and self._process.keeps_in_step:
+            expected = self._expected_children(hearing_nodes, chances)
+        self._broadcasts.append(_Broadcasts(episode, agent, np.full(len(speakers), step), leaf, expected))
+
+    def _expected_children(self, nodes: Ints, chances: Floats) -> Floats:
+        """Of the speakers at step 1, from their hearers and each one's chance, as [speaker, neighbour]."""
+        has_time = self._process.steps is None or self._process.steps > 2
+        chances = chances * (has_time & (self._times_spoken[nodes] < self._process.speeches))
+
+        # An agent that hears several speakers makes one broadcast at most, which they share.
+        hearers, hearer = np.unique(nodes, return_inverse=True)
+        stays_silent = np.ones(len(hearers))
+        np.multiply.at(stays_silent, hearer, 1 - chances)
+        total = np.bincount(hearer.ravel(), chances.ravel(), minlength=len(hearers))
+        scale = np.divide(1 - stays_silent, total, out=np.zeros(len(hearers)), where=total > 0)
+        expected: Floats = (chances * scale[hearer]).sum(axis=1)
+        return expected
 
     def _admit(self, nodes: Ints) -> Ints:
         """Those of the nodes that may still speak, distinct and ascending. Counts them as having spoken."""
@@ -217,3 +278,12 @@ class _Simulation:
         waits = self._rng.integers(steps, size=len(activations))
         for wait in np.unique(waits).tolist():
             self._due[earliest + wait].append(activations.where(np.flatnonzero(waits == wait)))
+
+
+def _varied(mean: Floats, variation: float, rng: np.random.Generator) -> Floats:
+    """Beta variates with these means, and with a variance of `variation` · mean · (1 − mean)."""
+    if not variation:
+        return mean
+    concentration = 1 / variation - 1
+    tiny = np.finfo(np.float64).tiny  # NumPy refuses a shape of 0, which a mean of 0 or 1 would give.
+    return rng.beta(concentration * mean + tiny, concentration * (1 - mean) + tiny)
