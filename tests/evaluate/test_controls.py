@@ -1,19 +1,21 @@
 """Controls and faults, with scripts whose results have closed forms."""
 
 from dataclasses import replace
-from math import comb, sqrt
+from math import comb, log, sqrt
 
 import kit
 import pytest
 from kit import FINDERS_ONLY, FLOOD
 
 from critswarm.config.schema import CONTROLS
-from critswarm.evaluate.controls import against, compare, rate_matched
+from critswarm.evaluate.controls import against, compare
 from critswarm.evaluate.final import measure
-from critswarm.evaluate.held_out import HeldOut
+from critswarm.evaluate.held_out import HeldOut, summarise
+from critswarm.evaluate.rate_matching import matched_script, matched_untrained
 from critswarm.progress import Progress
 from critswarm.rollout.policies import Policies
 from critswarm.runs.folder import RunFolder
+from critswarm.runs.ledger import Ledger
 from critswarm.runs.traces import read_trace
 from critswarm.swarm.interventions import around_hub, with_swapped_places
 from critswarm.swarm.policies.scripted import blind_gossip, gossip
@@ -29,6 +31,86 @@ def tasks(*layers, count=100):
 
 def near(chance, count=100):
     return pytest.approx(chance, abs=3 * sqrt(chance * (1 - chance) / count))
+
+
+def rate_matched(rates_at, held, broadcasts, progress):
+    outcomes, tuning = matched_script(rates_at, held, broadcasts, Ledger(), progress)
+    return {**summarise(outcomes), **tuning}
+
+
+def biased(policy, held, broadcasts):
+    outcomes, tuning = matched_untrained(lambda: policy, held, broadcasts, Ledger(), QUIET)
+    return {**summarise(outcomes), **tuning}
+
+
+def speaking_once(logit):
+    """Each of the 16 agents has one chance to speak, so an episode has 16·σ(ℓ + bias) broadcasts."""
+    puppet = kit.Puppet()
+    puppet.gates = lambda views: [logit if view.step == 0 else -1000.0 for view in views]
+    return puppet
+
+
+@pytest.mark.parametrize(("logit", "own_bias", "rate"), [(-3, 0, 0.5), (2, 1, 0.25)])
+def test_the_bias_that_matches_the_traffic_has_its_closed_form(logit, own_bias, rate):
+    held = tasks(f"swarm.gate_bias={own_bias}", "swarm.max_steps=1", "swarm.last_call=false", count=40)
+    result = biased(speaking_once(logit), held, 16 * rate)
+    assert result["matched"] and result["broadcasts"] == pytest.approx(16 * rate, rel=0.02)
+    assert result["gate_bias"] == pytest.approx(log(rate / (1 - rate)) - logit - own_bias, abs=0.25)
+    assert result["episodes"] == 40
+
+
+@pytest.mark.parametrize(
+    ("layer", "asked", "reached", "matched"),
+    [("seed=0", 0, 0, True), ("seed=0", 40, 16, False), ("swarm.gate_temperature=0", 14, 16, False)],
+    ids=["a silent swarm", "louder than any bias", "a gate that is all or nothing"],
+)
+def test_the_biased_gate_comes_as_close_as_it_can(layer, asked, reached, matched):
+    result = biased(speaking_once(-1), tasks(layer, "swarm.max_steps=1", count=2), asked)
+    assert (result["broadcasts"], result["matched"]) == (reached, matched)
+
+
+def test_a_swarm_that_cannot_talk_has_no_gate_to_bias():
+    setup = tasks("b2", "eval.controls=[untrained,untrained_biased]", count=1).setup
+    assert list(compare(setup, Policies(lambda: FLOOD, lambda: FLOOD), QUIET)) == ["trained", "untrained"]
+
+
+class Listening:
+    """A script that notes the episodes in which it is asked to play."""
+
+    def __init__(self, script):
+        self.prepare, self.replies, self._gates = script.prepare, script.replies, script.gates
+        self.episodes = set()
+
+    def gates(self, views):
+        self.episodes.update(view.key[2] for view in views)
+        return self._gates(views)
+
+
+def test_a_ledger_adds_only_the_missing_tasks_and_changes_no_result(tmp_path):
+    def measured(count, ledger):
+        setup = tasks("swarm.agents=8", f"eval.controls={list(CONTROLS)}", count=count).setup
+        trained = Listening(kit.teacher(0.6))
+        policies = Policies(lambda: trained, lambda: kit.teacher(0.2))
+        return compare(setup, policies, QUIET, ledger=ledger), trained.episodes
+
+    measured(2, Ledger(tmp_path))
+    results, played = measured(3, Ledger(tmp_path))
+    assert played == {1, 2}  # The second task heard the first one's messages, and now hears the third one's.
+    assert results == measured(3, None)[0]
+    assert measured(3, Ledger(tmp_path)) == (results, set())
+    for name in CONTROLS:
+        more = results["trained"]["broadcasts"] - results[name]["broadcasts"]
+        assert results[name]["difference"]["broadcasts"]["value"] == pytest.approx(more)
+
+
+@pytest.mark.parametrize(("adapters", "notes"), [("shared", 1), ("per_agent", 0)])
+def test_swapped_shards_is_played_when_asked_for_and_called_a_relabelling_where_it_is(adapters, notes):
+    noted = []
+    progress = Progress()
+    progress.note = noted.append
+    setup = tasks(f"model.adapters={adapters}", "eval.controls=[swapped_shards]", count=1).setup
+    assert compare(setup, Policies.only(FLOOD), progress)["swapped_shards"]["episodes"] == 1
+    assert sum("relabels" in note for note in noted) == notes
 
 
 @pytest.mark.parametrize("broadcasts", [0, 2, 6, 15])
@@ -103,8 +185,8 @@ def test_a_swarm_that_hears_another_tasks_messages_fails():
 def test_a_policy_with_no_tokens_and_no_learner_is_evaluated_beside_every_control_that_applies():
     setup = kit.setup("eval.tasks=12", "task.budget=4", f"eval.controls={list(CONTROLS)}")
     results = compare(setup, Policies.only(FLOOD), QUIET)
-    assert list(results) == ["trained", *(name for name in CONTROLS if name != "untrained")]
-    assert results["trained"] == results["flood"]
+    assert list(results) == ["trained", *(name for name in CONTROLS if not name.startswith("untrained"))]
+    assert results["trained"].items() <= results["flood"].items()
     assert (results["no_comm"]["broadcasts"], results["swapped_messages"]["success"]) == (0, 0)
 
 

@@ -1,46 +1,72 @@
 """A policy beside its controls, on the same held-out tasks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from scipy.optimize import brentq
-
+from critswarm.config.scenario import talks
 from critswarm.config.schema import CONTROLS, Control
 from critswarm.evaluate.held_out import HeldOut, Outcome, summarise
+from critswarm.evaluate.paired import paired_differences
+from critswarm.evaluate.rate_matching import (
+    Tuned,
+    for_scripts,
+    matched_script,
+    matched_untrained,
+    mean_broadcasts,
+    script_outcomes,
+    untrained_outcomes,
+)
 from critswarm.progress import Progress
+from critswarm.rng import seed_of
 from critswarm.rollout.policies import Policies
 from critswarm.rollout.setup import Setup
+from critswarm.runs.ledger import Ledger
 from critswarm.runs.records import PolicyResult
-from critswarm.swarm.gate import SHUT, Gate
-from critswarm.swarm.interventions import around_hub, with_swapped_messages, with_swapped_places
+from critswarm.swarm.gate import SHUT
+from critswarm.swarm.interventions import (
+    around_hub,
+    places_can_matter,
+    with_swapped_messages,
+    with_swapped_places,
+)
 from critswarm.swarm.policies.scripted import FINDERS_ONLY, FLOOD, as_policy, blind_gossip, gossip
-from critswarm.tasks.agent import Rates
 from critswarm.tasks.search import SearchFamily
 
-_RATE_TOLERANCE = 0.02
-_MOST_TRIES = 10
-_LOUDEST = 2.0
-"""The top of the levels that `gossip` and `blind_gossip` take."""
+_RELABELLING = (
+    "All agents share one adapter, so swapped_shards only relabels them and cannot fail. "
+    "It is a test with model.adapters=per_agent."
+)
 
 
 def compare(
-    setup: Setup, policies: Policies, progress: Progress, trained: Sequence[Outcome] | None = None
+    setup: Setup,
+    policies: Policies,
+    progress: Progress,
+    trained: Sequence[Outcome] | None = None,
+    ledger: Ledger | None = None,
 ) -> dict[str, PolicyResult]:
     """The results on the final tasks of the policy, of `eval.controls` and of the family's own controls.
 
     `trained` is the policy's outcomes, if the caller has played those episodes already.
+    No episode that the `ledger` holds is played again.
     """
+    ledger = ledger or Ledger()
     tasks = HeldOut.final(setup)
     asked = setup.config.eval.controls
     names = [name for name in CONTROLS if name in asked and _applies(name, setup, policies)]
+    if "swapped_shards" in names and not places_can_matter(setup.config):
+        progress.note(_RELABELLING)
     scripts = setup.family.controls()
     rounds = len(names) + len(scripts) + (1 if trained is None else 0)
     progress.stage("Evaluating", tasks.count * rounds)
 
-    results = against(tasks, policies, names, progress, trained)
+    trained = trained or tasks.kept_outcomes(ledger, "control-trained", policies.trained, progress)
+    results = against(tasks, policies, names, progress, trained, ledger)
     for name, script in scripts.items():
-        results[name] = _for_scripts(tasks).results(as_policy(script), progress)
+        series = f"control-own-{seed_of(name)}"  # A user's name for it may be no name for a folder.
+        outcomes = for_scripts(tasks).kept_outcomes(ledger, series, partial(as_policy, script), progress)
+        results[name] = _beside(trained, outcomes)
     return results
 
 
@@ -50,86 +76,93 @@ def against(
     names: Sequence[Control],
     progress: Progress,
     trained: Sequence[Outcome] | None = None,
+    ledger: Ledger | None = None,
 ) -> dict[str, PolicyResult]:
-    """The results of the policy, as `trained`, and of each of these controls."""
+    """The results of the policy, as `trained`, and of each of these controls.
+
+    A `ledger` must be one that is kept for these tasks, under their rules.
+    """
+    ledger = ledger or Ledger()
     trained = trained or tasks.outcomes(policies.trained(), progress)
     results = {"trained": summarise(trained)}
     for name in names:
-        results[name] = _play_control(name, tasks, policies, trained, progress)
+        outcomes, tuning = _play_control(name, tasks, policies, trained, ledger, progress)
+        results[name] = {**_beside(trained, outcomes), **tuning}
     return results
 
 
 def _applies(name: Control, setup: Setup, policies: Policies) -> bool:
-    """A script has no untrained self, and agents can trade places only where they have texts to trade."""
-    if name == "untrained_biased":
-        return False
+    """A script has no untrained self, no bias opens a shut gate, and only texts can be traded."""
     if name == "untrained":
         return policies.untrained is not None
+    if name == "untrained_biased":
+        return policies.untrained is not None and talks(setup.config)
     if name == "swapped_shards":
         return isinstance(setup.family, SearchFamily)
     return True
 
 
+def _beside(trained: Sequence[Outcome], outcomes: Sequence[Outcome]) -> PolicyResult:
+    """A control's result, with how much more the trained swarm has of each measure."""
+    return {**summarise(outcomes), "difference": paired_differences(trained, outcomes)}
+
+
 def _play_control(
-    name: Control, tasks: HeldOut, policies: Policies, trained: Sequence[Outcome], progress: Progress
-) -> PolicyResult:
-    setup = tasks.setup
+    name: Control,
+    tasks: HeldOut,
+    policies: Policies,
+    trained: Sequence[Outcome],
+    ledger: Ledger,
+    progress: Progress,
+) -> Tuned:
+    series = f"control-{name}"
     match name:
-        case "untrained" | "untrained_biased":
+        case "untrained_biased":
             assert policies.untrained
-            return tasks.results(policies.untrained(), progress)
-        case "no_comm":
-            return tasks.with_gate(SHUT).results(policies.trained(), progress)
-        case "flood":
-            return _for_scripts(tasks).results(setup.script(FLOOD), progress)
+            return matched_untrained(policies.untrained, tasks, mean_broadcasts(trained), ledger, progress)
         case "gossip":
-            return rate_matched(gossip, tasks, summarise(trained)["broadcasts"], progress)
+            return matched_script(gossip, tasks, mean_broadcasts(trained), ledger, progress)
         case "blind_gossip":
-            return rate_matched(blind_gossip, tasks, summarise(trained)["broadcasts"], progress)
+            return matched_script(blind_gossip, tasks, mean_broadcasts(trained), ledger, progress)
+        case "untrained":
+            assert policies.untrained
+            outcomes = untrained_outcomes(policies.untrained, 0.0, tasks, ledger, progress)
+        case "no_comm":
+            outcomes = tasks.with_gate(SHUT).kept_outcomes(ledger, series, policies.trained, progress)
+        case "flood":
+            outcomes = script_outcomes(FLOOD, tasks, ledger, progress)
         case "hub":
             # A hub that gives the one report need not speak. If all must answer, it has to pass its news on.
-            rates = FLOOD if setup.family.every_agent_answers else FINDERS_ONLY
-            return replace(_for_scripts(tasks), new_episode=around_hub).results(setup.script(rates), progress)
+            rates = FLOOD if tasks.setup.family.every_agent_answers else FINDERS_ONLY
+            on_star = replace(for_scripts(tasks), new_episode=around_hub)
+            outcomes = on_star.kept_outcomes(ledger, series, partial(tasks.setup.script, rates), progress)
         case "swapped_messages":
-            return _hearing_other_episodes(tasks, trained).results(policies.trained(), progress)
+            outcomes = _hearing_other_episodes(tasks, policies, trained, ledger, progress)
         case "swapped_shards":
-            return replace(tasks, new_episode=with_swapped_places).results(policies.trained(), progress)
+            swapped = replace(tasks, new_episode=with_swapped_places)
+            outcomes = swapped.kept_outcomes(ledger, series, policies.trained, progress)
+    return Tuned(outcomes, {})
 
 
-def rate_matched(
-    rates_at: Callable[[float], Rates], tasks: HeldOut, broadcasts: float, progress: Progress
-) -> PolicyResult:
-    """The script's result at the level at which it broadcasts that much. Success has no say in the level.
+def _hearing_other_episodes(
+    tasks: HeldOut, policies: Policies, trained: Sequence[Outcome], ledger: Ledger, progress: Progress
+) -> list[Outcome]:
+    """The outcomes when each episode gets the messages of the next one that had any.
 
-    A swarm may talk more than the script can. Then this is its loudest, and `matched` is false.
+    The last few wrap round to the first. More tasks would give them other messages, so they are kept apart.
     """
-    tried: dict[float, PolicyResult] = {}
-
-    def excess(level: float) -> float:
-        """The level's surplus of broadcasts. It is 0 within the tolerance, which ends the search."""
-        if level not in tried:
-            script = tasks.setup.script(rates_at(level))
-            tried[level] = _for_scripts(tasks).results(script, Progress())
-        more = tried[level]["broadcasts"] - broadcasts
-        return more if abs(more) > _RATE_TOLERANCE * broadcasts else 0.0
-
-    if excess(_LOUDEST) > 0 >= excess(0.0):
-        brentq(excess, 0.0, _LOUDEST, maxiter=_MOST_TRIES, disp=False)
-    progress.advance(tasks.count)
-    best = min(tried, key=lambda level: abs(excess(level)))
-    rates = rates_at(best)
-    return {**tried[best], "find_rate": rates.find, "relay_rate": rates.relay, "matched": excess(best) == 0}
-
-
-def _for_scripts(tasks: HeldOut) -> HeldOut:
-    """Under the plain gate, a script speaks at exactly its own rates, whatever the run's gate is."""
-    return tasks.with_gate(Gate())
-
-
-def _hearing_other_episodes(tasks: HeldOut, outcomes: Sequence[Outcome]) -> HeldOut:
-    """Each episode gets the messages of the next one that had any."""
     substitutes = {}
-    for number in range(len(outcomes)):
-        others = (*outcomes[number + 1 :], *outcomes[:number])
+    for number in range(len(trained)):
+        others = (*trained[number + 1 :], *trained[:number])
         substitutes[*tasks.key, number] = next((other.messages for other in others if other.messages), ())
-    return replace(tasks, new_episode=partial(with_swapped_messages, substitutes))
+    hearing = replace(tasks, new_episode=partial(with_swapped_messages, substitutes))
+
+    series = "control-swapped_messages"
+    last_speaker = max((number for number, outcome in enumerate(trained) if outcome.messages), default=0)
+    settled = hearing.only(range(last_speaker)).kept_outcomes(ledger, series, policies.trained, progress)
+    last_few = hearing.only(range(last_speaker, tasks.count))
+    rows = ledger.once(
+        f"{series}-last-of-{tasks.count}", lambda: last_few.outcomes(policies.trained(), Progress())
+    )
+    progress.advance(last_few.count)
+    return settled + [Outcome(success, efficiency, tuple(messages)) for success, efficiency, messages in rows]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from critswarm.config.schema import Config
 from critswarm.rng import Key, generator, pick
 from critswarm.swarm.channel import Channel
 from critswarm.swarm.episode import Episode, Inboxes, Intervention
@@ -31,6 +32,11 @@ def with_swapped_messages(
 def with_swapped_places(task: Task, rules: Rules, key: Key) -> Episode:
     """A finder and another agent trade places. The task's family must be a `SearchFamily`."""
     return Episode(task, rules, key, interventions=[SwapPlaces()])
+
+
+def places_can_matter(config: Config) -> bool:
+    """Whether a trade of places can fail. It only relabels agents that share an adapter."""
+    return config.model.adapters != "shared"
 
 
 @dataclass(frozen=True)

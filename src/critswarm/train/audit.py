@@ -10,7 +10,7 @@ from critswarm.swarm.credit.assign import Credited
 from critswarm.swarm.credit.leaves import Leaves, cheap_leaves, counterfactual_leaves
 from critswarm.swarm.driver import play
 from critswarm.swarm.episode import Episode
-from critswarm.swarm.interventions import with_swapped_places
+from critswarm.swarm.interventions import places_can_matter, with_swapped_places
 from critswarm.tasks.protocols import Event
 from critswarm.tasks.search import SearchEnv
 from critswarm.tasks.turns import BlockKind, Policy
@@ -22,7 +22,7 @@ def audit(
     episodes = [one.episode for one in credited]
     return Audit(
         leaves=compare_leaves(setup, policy, episodes),
-        swap=compare_swapped(policy, episodes),
+        swap=compare_swapped(policy, episodes if places_can_matter(setup.config) else []),
         gradient_norms=block_norms(learner, batch),
     )
 
