@@ -150,7 +150,8 @@ def test_probes_of_agents_with_their_own_inputs_find_the_relay_rate():
     records = run_probes(setup, FunctionPolicy(relay), scenarios(setup.config, [64]), Progress())
     assert sum(not record["parents"] for record in records) == 500
     m = calibrated_verdict(Trace.from_records(records))["branching_ratio"]
-    assert m["low"] < 3 * 0.25 < m["high"] < 1
+    # Of a first-generation speaker's three other neighbours, 3 in 62 have heard the root already.
+    assert m["value"] == pytest.approx(3 * 0.25 * (1 - 3 / 62), abs=0.02)
 
 
 def test_an_agent_that_only_says_its_own_news_is_no_relay_in_a_probe():
