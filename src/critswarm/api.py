@@ -114,16 +114,18 @@ class Run:
         return sweep_rows(self.path)
 
 
-def train(*layers: _Layer, out: _Path, start_from: _Path | None = None) -> Run:
+def train(*layers: _Layer, out: _Path, start_from: _Path | None = None, adapter: _Path | None = None) -> Run:
     """Train into the folder `out`, or resume the run that is there.
 
     Each layer is a preset's name, a TOML file, `key=value` or a mapping of settings.
     A new run starts from `start_from` if that is given: a checkpoint, or a run for its newest one.
+    From `adapter`, which may also be an adapter's folder, it takes only the weights, and begins at step 0.
     """
     from critswarm.config.load import load_config
     from critswarm.train import run
 
-    run.train(load_config(layers), Path(out), _LoggedProgress(), _optional_path(start_from))
+    config = load_config(layers)
+    run.train(config, Path(out), _LoggedProgress(), _optional_path(start_from), _optional_path(adapter))
     return load_run(out)
 
 

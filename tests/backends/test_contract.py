@@ -159,6 +159,19 @@ def test_a_checkpoint_restores_the_weights_and_the_optimiser(swarm, tmp_path):
     assert swarm.gates(reference=True) == pytest.approx(before, abs=1e-4)
 
 
+def test_weights_can_be_taken_from_a_checkpoint_without_its_reference(swarm, tmp_path):
+    before = swarm.gates()
+    swarm.learner.step(swarm.gate_batch([1, 1, 1]))
+    trained = swarm.gates()
+    swarm.learner.save(tmp_path)
+    swarm.learner.step(swarm.gate_batch([1, 1, 1]))
+    swarm.learner.freeze_reference()
+    reference = swarm.gates(reference=True)
+    swarm.learner.load_weights(tmp_path)
+    assert swarm.gates() == pytest.approx(trained, abs=1e-4) != before
+    assert swarm.gates(reference=True) == pytest.approx(reference, abs=1e-4)
+
+
 def test_a_checkpoint_outlives_the_one_that_it_was_loaded_from(swarm, tmp_path):
     swarm.learner.step(swarm.gate_batch([1]), decay=0.1)
     expected = swarm.gates() + swarm.gates(reference=True)

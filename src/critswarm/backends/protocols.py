@@ -195,6 +195,9 @@ class Learner(Protocol):
     def load(self, folder: Path) -> None:
         """Go back to what `save` wrote."""
 
+    def load_weights(self, folder: Path) -> None:
+        """Before any training, take only the policy's weights from a checkpoint or an exported adapter."""
+
     def discard(self, folder: Path) -> None:
         """Free whatever a checkpoint holds outside its folder, which is about to be removed."""
 

@@ -47,6 +47,9 @@ class LearnerWrapper(Learner, Generic[Inner]):
     def load(self, folder: Path) -> None:
         self.inner.load(folder)
 
+    def load_weights(self, folder: Path) -> None:
+        self.inner.load_weights(folder)
+
     def discard(self, folder: Path) -> None:
         self.inner.discard(folder)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from critswarm.cli.console import JsonFlag, Layers, print_json
+from critswarm.cli.console import JsonFlag, Layers, print_json, print_prose
 from critswarm.cli.display import display
 from critswarm.cli.summary import show_summary
 from critswarm.errors import UserError
@@ -16,7 +16,15 @@ def train(
     folder: Annotated[Path | None, typer.Option("--out", metavar="DIR", help="The run folder.")] = None,
     start_from: Annotated[
         Path | None,
-        typer.Option("--from", metavar="PATH", help="Start from this checkpoint, or a run's newest."),
+        typer.Option("--from", metavar="PATH", help="Go on from this checkpoint, or a run's newest."),
+    ] = None,
+    adapter: Annotated[
+        Path | None,
+        typer.Option(
+            "--adapter",
+            metavar="PATH",
+            help="Take only the weights of this run, checkpoint or adapter, and train every phase afresh.",
+        ),
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check and print the settings, estimate the cost, and stop.")
@@ -29,18 +37,25 @@ def train(
     config = load_config(layers or [])
     if dry_run:
         from critswarm.cli.dry_run import show_dry_run
+        from critswarm.train.fork import open_source
 
+        with display() as progress:
+            open_source(config, start_from, adapter, progress.note)
         show_dry_run(config, folder, as_json)
         return
     if folder is None:
         raise UserError("--out DIR is missing: the run needs a folder")
 
     from critswarm.train import run
+    from critswarm.train.inherited import describe_inherited
 
     with display() as progress:
-        summary = run.train(config, folder, progress, start_from)
+        summary = run.train(config, folder, progress, start_from, adapter)
     report = folder / "report.html"
     if as_json:
         print_json({"run": str(folder), "report": str(report), **summary})
     else:
+        inherited = describe_inherited(summary["phases"])
+        if inherited:
+            print_prose(inherited)
         show_summary(summary, folder)

@@ -17,14 +17,16 @@ _MEASURED = "measured.json"
 """Holds the held-out results until the summary does, so that a run resumed in between need not play again."""
 
 
-def train(config: Config, out: Path, progress: Progress, origin: Path | None = None) -> RunSummary:
+def train(
+    config: Config, out: Path, progress: Progress, origin: Path | None = None, adapter: Path | None = None
+) -> RunSummary:
     """Train into `out`, or resume the run that is there, and return its summary.
 
-    A new run starts from `origin`, a checkpoint or a run folder, if one is given. A resumed run skips each
-    stage that it has done.
+    A new run starts from `origin`, a checkpoint or a run folder, if one is given. From `adapter` it takes
+    only the weights. A resumed run skips each stage that it has done.
     """
     run = RunFolder(out)
-    with start_or_resume(run, config, progress, origin) as active:
+    with start_or_resume(run, config, progress, origin, adapter) as active:
         if active is not None:
             Trainer(active).train()
             _export_adapter(active)

@@ -24,10 +24,11 @@ from critswarm.runs.identity import check_inputs, check_settings
 from critswarm.runs.loggers import Loggers
 from critswarm.runs.provenance import provenance
 from critswarm.runs.records import Fingerprints
-from critswarm.train.fork import Origin
+from critswarm.train.fork import Origin, Source, open_source
 from critswarm.train.interrupts import Interrupts
 from critswarm.train.resume import ResumePoint, find_resume_point, rewind
 from critswarm.train.schedule import Schedule
+from critswarm.train.starting_adapter import StartingAdapter, starting_adapter_of, untrained_note
 
 _USAGE = "usage.json"
 
@@ -47,7 +48,7 @@ class ActiveRun:
 
 @contextmanager
 def start_or_resume(
-    run: RunFolder, config: Config, progress: Progress, origin: Path | None
+    run: RunFolder, config: Config, progress: Progress, origin: Path | None, adapter: Path | None = None
 ) -> Iterator[ActiveRun | None]:
     """Yield the run in this folder, or a new one, ready to train. It is None if it has ended already.
 
@@ -55,8 +56,8 @@ def start_or_resume(
     """
     check_training(config)
     with ExitStack() as resources:
-        startup = _Startup(run, config, progress, resources)
-        active = startup.resume(origin) if run.holds_run() else startup.create(origin)
+        startup = _Startup(run, config, progress, resources, origin, adapter)
+        active = startup.resume() if run.holds_run() else startup.create()
         if active is None:
             yield None
             return
@@ -84,50 +85,72 @@ class _Startup:
     progress: Progress
     resources: ExitStack
     """Holds the lock and the learner for as long as the run is active."""
+    origin: Path | None
+    """What `--from` names."""
+    adapter: Path | None
+    """What `--adapter` names."""
 
-    def create(self, origin_path: Path | None) -> ActiveRun:
+    def create(self) -> ActiveRun:
         """Start a new run. Its folder is made last, so that a mistake leaves nothing behind."""
-        origin = Origin.open(origin_path, self.config) if origin_path else None
+        source = open_source(self.config, self.origin, self.adapter, self.progress.note)
         loggers = Loggers(self.config, self.run.path, self.progress.note)
-        loaded = self._load(self.config, Inputs.read(self.config), origin)
+        loaded = self._load(self.config, Inputs.read(self.config), source)
 
         self.resources.enter_context(self.run.locked())
         if self.run.holds_run():
             raise UserError(f"another process has started a run in {self.run.path}")
-        self.run.create(self.config, _run_info(loaded))
-        return self._activate(loaded, Schedule.fresh(self.config.train), loggers, origin)
+        self.run.create(self.config, _run_info(loaded, _adapter_name(source)))
+        return self._activate(loaded, Schedule.fresh(self.config.train), loggers, source)
 
-    def resume(self, origin_path: Path | None) -> ActiveRun | None:
+    def resume(self) -> ActiveRun | None:
         """Go on with the run in the folder, if it is the same run and has anything left to do."""
         run = self.run
         config = self.config
         self.resources.enter_context(run.locked())
         check_settings(run, config)
-        # Once the run has a checkpoint of its own, it no longer needs its origin.
-        origin = Origin.open(origin_path, config) if origin_path and not run.checkpoints() else None
+        source = self._source_to_resume_from()
         loggers = Loggers(config, run.path, self.progress.note)
         inputs = Inputs.read(config)
         check_inputs(run, config, inputs.fingerprints())
 
-        point = (
-            ResumePoint.beginning(config) if origin else find_resume_point(run, config, self.progress.note)
-        )
+        if isinstance(source, Origin) and run.running:  # Its logs may be copied, but not yet its weights.
+            point: ResumePoint | None = ResumePoint.beginning(config)
+        else:
+            point = find_resume_point(run, config, self.progress.note)
         if point is None:
             check_inputs(run, config, _fingerprints(config, inputs))
             self.progress.note(
                 f"The run in {run.path} has ended already. To train again, choose another --out."
             )
             return None
+        if point.checkpoint is None and _adapter_name(source) != starting_adapter_of(run):
+            started_from = starting_adapter_of(run) or "the base model"
+            raise UserError(
+                f"{run.path} started from {started_from}, and has no checkpoint of its own yet. "
+                "Repeat the command that began it, or choose another --out"
+            )
 
-        loaded = self._load(point.config, inputs, origin)
+        loaded = self._load(point.config, inputs, source)
         check_inputs(run, config, loaded.fingerprints)
         if point.checkpoint:
             loaded.learner.load(point.checkpoint)
         rewind(run, point, loaded.learner.describe(), self.progress.note)
-        return self._activate(loaded, point.schedule, loggers, origin)
+        return self._activate(loaded, point.schedule, loggers, source)
 
-    def _load(self, config: Config, inputs: Inputs, origin: Origin | None) -> _Loaded:
-        """Load the task and the model, with the origin's weights if there is one. Nothing is written."""
+    def _source_to_resume_from(self) -> Source | None:
+        """Once the run has a checkpoint of its own, it no longer needs what it started from."""
+        started_from = starting_adapter_of(self.run)
+        if self.adapter and not started_from:
+            raise UserError(f"{self.run.path} holds a run that had no --adapter. Choose another --out")
+        has_weights = self.run.store.newest_intact()[0] if self.adapter else self.run.checkpoints()
+        if not has_weights:
+            return open_source(self.config, self.origin, self.adapter, self.progress.note)
+        if self.adapter:
+            self.progress.note(f"The run started from {started_from}, so --adapter is not read again.")
+        return None
+
+    def _load(self, config: Config, inputs: Inputs, source: Source | None) -> _Loaded:
+        """Load the task and the model, with the source's weights if there is one. Nothing is written."""
         notes: list[str] = []
 
         def note(text: str) -> None:
@@ -136,22 +159,29 @@ class _Startup:
 
         meter = token_meter(config, _tokens_spent(self.run))
         check_backend(config)
+        if source:  # A model that is on this machine can be refused before it is loaded.
+            source.check_model(config, model_fingerprint(config))
         setup = load_setup(config, note, inputs)
         learner = load_learner(config, note, meter)
         self.resources.callback(learner.close)
         fingerprints = _fingerprints(config, inputs)
-        if origin:
-            origin.check_model(config, fingerprints)
-            learner.load(origin.checkpoint)
+        if source:
+            source.check_model(config, fingerprints)
+            source.load_into(learner)
+        adapter_name = _adapter_name(source)
+        if adapter_name:
+            note(untrained_note(adapter_name))
         return _Loaded(setup, learner, meter, fingerprints, notes)
 
     def _activate(
-        self, loaded: _Loaded, schedule: Schedule, loggers: Loggers, origin: Origin | None
+        self, loaded: _Loaded, schedule: Schedule, loggers: Loggers, source: Source | None
     ) -> ActiveRun:
-        """Start recording paid tokens, and copy the origin's history. The folder must be there and locked."""
+        """Start recording paid tokens, and take over from the source. The folder must be there and locked."""
         loaded.meter.record = partial(self.run.write, _USAGE)
-        if origin:
-            schedule = origin.copy_into(self.run, self.config, loaded.learner)
+        if isinstance(source, Origin):
+            schedule = source.copy_into(self.run, self.config, loaded.learner, loaded.fingerprints)
+        elif source:  # With this checkpoint, the run can be resumed whatever becomes of the adapter.
+            self.run.store.save(schedule.checkpoint_name, schedule.as_dict(), loaded.learner.save)
         return ActiveRun(
             run=self.run,
             setup=loaded.setup,
@@ -168,7 +198,14 @@ def _fingerprints(config: Config, inputs: Inputs) -> Fingerprints:
     return {**inputs.fingerprints(), **model_fingerprint(config)}
 
 
-def _run_info(loaded: _Loaded) -> dict[str, object]:
+def _adapter_name(source: Source | None) -> str | None:
+    """The adapter that the weights go back to, whether directly or through the run that `--from` names."""
+    if isinstance(source, StartingAdapter):
+        return source.name
+    return starting_adapter_of(source.run) if source else None
+
+
+def _run_info(loaded: _Loaded, adapter_name: str | None) -> dict[str, object]:
     """What run.json says about a new run."""
     info = {
         **provenance(),
@@ -177,6 +214,8 @@ def _run_info(loaded: _Loaded) -> dict[str, object]:
         "notes": loaded.notes,
         **loaded.setup.facts(),
     }
+    if adapter_name:
+        info["starting_adapter"] = adapter_name
     has_relative_paths = found_in(Path.cwd(), flatten(loaded.setup.config))
     if has_relative_paths:
         info["directory"] = str(Path.cwd())

@@ -16,9 +16,12 @@ from critswarm.backends.load import model_fingerprint
 from critswarm.cli.main import app
 from critswarm.config.load import load_config
 from critswarm.errors import UserError
+from critswarm.progress import Progress
 from critswarm.runs.folder import RunFolder
 from critswarm.runs.identity import changed_inputs
+from critswarm.train.fork import open_source
 from critswarm.train.run import train_only
+from critswarm.train.startup import start_or_resume
 
 
 def trained(folder, *layers, **options):
@@ -115,6 +118,17 @@ def test_a_fork_owns_its_states_and_leaves_those_of_its_origin(service, finished
         states(fork).isdisjoint(states(finished)) and states(fork) | states(finished) <= service.states.keys()
     )
     assert_same(service, fork, finished)
+
+
+def test_a_run_from_an_adapter_owns_its_weights_and_sampling_weights_are_refused(service, finished, tmp_path):
+    new = RunFolder(tmp_path / "new")
+    with pytest.raises(UserError, match="only from its own checkpoints"):
+        open_source(finished.config, None, finished.path / "adapter", print)
+    with start_or_resume(new, finished.config, Progress(), None, finished.path):
+        pass
+    assert [path.name for path in new.checkpoints()] == ["warm-00000000"]
+    assert states(new).isdisjoint(states(finished))
+    assert learnt(service, new).any() and torch.equal(learnt(service, new), learnt(service, finished))
 
 
 def test_another_of_the_services_models_cannot_pass_for_the_runs(finished):

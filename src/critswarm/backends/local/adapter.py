@@ -61,6 +61,26 @@ class Adapter:
         """A copy of the weights, which training leaves alone."""
         return {name: parameter.detach().clone() for name, parameter in self.parameters.items()}
 
+    @torch.no_grad()
+    def take(self, factors: Mapping[str, Tensor]) -> None:
+        """Copy in another adapter's factors, by names such as `LAYER.lora_A.weight`. All must fit."""
+        own = {
+            f"{name}.{factor}.weight": getattr(layer, factor)["default"].weight
+            for name, layer in self._layers.items()
+            for factor in ("lora_A", "lora_B")
+        }
+        if own.keys() != factors.keys():
+            name = min(own.keys() ^ factors.keys())
+            has = "lacks" if name in own else "has a further weight,"
+            raise UserError(f"the adapter does not fit model.name and model.lora_targets: it {has} {name}")
+        for name, weight in own.items():
+            if factors[name].shape != weight.shape:
+                shapes = f"{list(factors[name].shape)}, not {list(weight.shape)}"
+                raise UserError(f"the adapter does not fit model.name: its {name} has the shape {shapes}")
+            if not factors[name].isfinite().all():
+                raise UserError(f"the adapter is damaged: its {name} is not finite")
+            weight.copy_(factors[name])
+
     @contextmanager
     def holding(self, weights: Mapping[str, Tensor]) -> Iterator[None]:
         """Run with other adapter weights for a while. It leaves gradients and optimiser state alone."""

@@ -50,6 +50,13 @@ class AgentAdapters(Adapter):
             self._sampling_weights[name] = parameter.detach().to(self._dtype, copy=True)
 
     @torch.no_grad()
+    def take(self, factors: Mapping[str, Tensor]) -> None:
+        """Every agent gets a copy of the one adapter."""
+        super().take(factors)
+        for name, weight in self._peft_weights().items():
+            self.parameters[name][:] = weight
+
+    @torch.no_grad()
     def end_warm_start(self) -> None:
         """The warm start teaches one protocol, so it trains the first adapter, which all then take."""
         for parameter in self.parameters.values():

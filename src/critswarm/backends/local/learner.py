@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
@@ -20,6 +21,7 @@ from critswarm.config.schema import Config
 from critswarm.errors import UserError
 
 _STATE = "learner.safetensors"
+_EXPORTED = "adapter_model.safetensors"
 
 
 class LocalLearner:
@@ -143,6 +145,10 @@ class LocalLearner:
                     "exp_avg_sq": on_device(f"exp_avg_sq/{name}"),
                 }
 
+    def load_weights(self, folder: Path) -> None:
+        self.changes += 1
+        self.adapter.take(_stored_factors(folder))
+
     def discard(self, folder: Path) -> None:
         """A local checkpoint holds nothing outside its folder."""
 
@@ -172,3 +178,19 @@ class LocalLearner:
         """Each trained parameter with its name in a checkpoint and its optimiser."""
         adapter = [(name, parameter, self._optimiser) for name, parameter in self.adapter.parameters.items()]
         return [*adapter, ("critic", self.critic.factors, self._critic_optimiser)]
+
+
+def _stored_factors(folder: Path) -> dict[str, Tensor]:
+    """The LoRA factors of a checkpoint or of an exported adapter, by names such as `LAYER.lora_A.weight`."""
+    try:
+        if not (folder / _STATE).exists():
+            exported = load_file(folder / _EXPORTED)
+            return {name.removeprefix("base_model.model."): weight for name, weight in exported.items()}
+        tensors = load_file(folder / _STATE)
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"cannot read the adapter's weights in {folder}: {error}") from error
+    return {
+        name.removeprefix("weights/").replace(".default.", "."): weight
+        for name, weight in tensors.items()
+        if name.startswith("weights/") and name != "weights/critic"
+    }

@@ -111,10 +111,16 @@ class TinkerLearner:
             if "reference" in states:
                 frozen = self._restored(states["reference"], with_optimiser=False)
         except Failed as error:
-            raise UserError(f"the service cannot restore the weights that {folder} names: {error}") from None
+            raise _not_restored(folder, error) from None
         self._policy = policy
         self._frozen = frozen
         self._updating = False
+
+    def load_weights(self, folder: Path) -> None:
+        try:
+            self._policy = self._restored(_read_addresses(folder)["policy"], with_optimiser=False)
+        except Failed as error:
+            raise _not_restored(folder, error) from None
 
     def discard(self, folder: Path) -> None:
         try:
@@ -158,6 +164,10 @@ class TinkerLearner:
         """If the weights of an unfinished step were saved, resuming would take that step on top of them."""
         if self._updating:
             raise Paused("an update on Tinker was cut off, so only a checkpoint has weights that are known")
+
+
+def _not_restored(folder: Path, error: Failed) -> UserError:
+    return UserError(f"the service cannot restore the weights that {folder} names: {error}")
 
 
 def _write_addresses(folder: Path, addresses: dict[str, str]) -> None:
