@@ -170,7 +170,7 @@ def test_vanishing_credit():
     assert by_depth("credit.attribution=sqrt") == (pytest.approx([0.2, 0.2 / 5**0.5, 0.2 / 5]), [])
 
 
-def test_one_kind_of_block_dominates():
+def test_an_audit_measures_each_kind_of_blocks_gradient_and_no_ratio_is_a_fault():
     setup = kit.setup("swarm.agents=4", "swarm.degree=2", "swarm.max_steps=3", "task.decoys=0")
     learner = kit.learner(setup)
     policy = setup.policy(learner.sampler())
@@ -196,8 +196,7 @@ def test_one_kind_of_block_dominates():
     learner.backward(replace(scaled(1000, 0), edges=()))
     gradient = torch.cat([parameter.grad.ravel() for parameter in learner.adapter.parameters.values()])
     assert norms["gate"] == pytest.approx(gradient.norm().item(), rel=1e-3)
-    for found, expected in ((norms, ["One kind of block dominates"]), ({"gate": 2.0, "read": 1.0}, [])):
-        assert warned(setup, line(setup, group, audit={**NO_AUDIT, "gradient_norms": found})) == expected
+    assert warned(setup, line(setup, group, audit={**NO_AUDIT, "gradient_norms": norms})) == []
 
 
 def test_agents_that_are_not_interchangeable():

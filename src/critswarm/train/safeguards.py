@@ -101,7 +101,6 @@ class Watch:
         cheap = self._config.credit.leaves == "cheap"
         return {
             "False cheap leaves": symptoms.false_leaves(self._audits) if cheap else None,
-            "One kind of block dominates": symptoms.dominant_block(audit),
             "Agents are not interchangeable": symptoms.not_interchangeable(self._audits),
         }
 

@@ -19,7 +19,6 @@ _LEAST_PRODUCTIVE_SHARE = 0.01
 _LEAST_WEIGHT_SPREAD = 0.002
 _LEAST_UPSTREAM_CREDIT = 0.05
 _MOST_CLIPPED = 0.1
-_DOMINANCE = 10
 
 
 @dataclass(frozen=True)
@@ -145,19 +144,6 @@ def false_leaves(audits: Sequence[Audit]) -> str | None:
     return (
         f"Only {both} of {cheap} cheap leaves were needed for the report, by the counterfactual test. "
         "credit.leaves=counterfactual trains on that test."
-    )
-
-
-def dominant_block(audit: Audit) -> str | None:
-    ranked = sorted(((norm, kind) for kind, norm in audit["gradient_norms"].items() if norm), reverse=True)
-    if len(ranked) < 2:
-        return None
-    (largest, kind), (second, _) = ranked[:2]
-    if largest < _DOMINANCE * second:
-        return None
-    return (
-        f"The gradient of {kind} blocks is {largest / second:,.0f} times that of any other kind. "
-        "That is harmless if the other blocks have nothing left to learn."
     )
 
 
