@@ -1,147 +1,168 @@
 """How the mutual-information estimate Î falls with the graph distance between two senders."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NotRequired
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import fdtri
 
-from critswarm.errors import UserError
-from critswarm.stats.arrays import Floats, Table
-from critswarm.stats.results import ExponentialDecay, InformationDecay, InformationPoint, PowerLawDecay
+from critswarm.stats.information_laws import Law, slope_of
+from critswarm.stats.information_points import MIN_GROUPS, Points, pool_by_distance
+from critswarm.stats.results import Estimate, ExponentialDecay, InformationDecay, PowerLawDecay
 
-_MIN_DISTANCES = 4
+_MIN_DISTANCES = 3
+"""For a law of two parameters."""
 _MIN_PAIRS = 20
-# The exponents and rates that are tried, in steps of 0.001.
-_DECAYS = np.linspace(-8, 8, 16_001)
-# Added to both residuals, so that two exact fits compare as equal.
-_ROUNDING_ERROR = 1e-12
+_ROUNDING_ERROR = 1e-9
+_HEADLINES = {
+    "decay": "Î falls with distance",
+    "no decay": "No decay of Î was found",
+    "rise": "Î rises with distance",
+}
+_COMPARISONS: dict[tuple[bool, bool], tuple[Literal["power law", "exponential", "neither"], str]] = {
+    (True, True): ("neither", "The intervals allow both laws."),
+    (True, False): ("power law", "The intervals allow a power law, and no exponential."),
+    (False, True): ("exponential", "The intervals allow an exponential, and no power law."),
+    (False, False): ("neither", "The intervals allow neither law."),
+}
+"""By whether any power law, and any exponential, passes through every point's interval."""
 
 
-@dataclass(frozen=True, eq=False)
-class _Points(Table):
-    """A table with one row for each distance, nearest first."""
+class InformationResult(InformationDecay):
+    """The fits, with what the points' intervals show. Each further key is there if it could be measured."""
 
-    distance: Floats
-    information: Floats
-    pairs: Floats
-
-    def as_list(self) -> list[InformationPoint]:
-        return [
-            InformationPoint(distance=float(distance), information=float(information), pairs=int(pairs))
-            for distance, information, pairs in zip(self.distance, self.information, self.pairs, strict=True)
-        ]
-
-
-@dataclass(frozen=True)
-class _Fit:
-    """Î = amplitude · exp(−decay · x). That is a power law where x is the log of the distance."""
-
-    amplitude: float
-    decay: float
-    residual: float
+    finding: NotRequired[Literal["no information", "no decay", "decay", "rise"]]
+    """Both findings with "no" mean that the intervals show none, and not that there can be none."""
+    slope: NotRequired[Estimate]
+    """The change in Î for each hop, along a straight line."""
+    exponent: NotRequired[Estimate]
+    """The power law's."""
+    rate: NotRequired[Estimate]
+    """The exponential's."""
+    until_report: NotRequired["InformationResult"]
+    """The same for the pairs that were complete at the report. The critic is trained on no later talk."""
 
 
-def fit_information_decay(distance: ArrayLike, information: ArrayLike, pairs: ArrayLike) -> InformationDecay:
-    """Fit Î = a·d^(−exponent) and Î = a·exp(−rate·d), by least squares weighted by the pair counts.
+def fit_information_decay(
+    distance: ArrayLike,
+    information: ArrayLike,
+    pairs: ArrayLike,
+    group: ArrayLike | None = None,
+    seed: int = 0,
+) -> InformationResult:
+    """Whether Î is above 0, whether it falls, and whether as a·d^(−exponent) or as a·exp(−rate·d).
 
-    Entries at one distance are pooled. Distance 0, an agent following itself, has no place in a power law
-    and is left out. With too little data both fits are None, and `sentence` says what is needed.
+    Each entry is the mean Î of some pairs, at one distance and from one `group` of episodes. Distance 0, an
+    agent following itself, has no place in a power law and is only listed. So are those with few pairs.
     """
-    points = _pool_by_distance(distance, information, pairs)
+    points = pool_by_distance(distance, information, pairs, group, seed)
+    result = InformationResult(
+        points=points.as_list(), power_law=None, exponential=None, favours=None, sentence=""
+    )
     usable = points.where((points.distance > 0) & (points.pairs >= _MIN_PAIRS))
-    if len(usable) < _MIN_DISTANCES:
-        need = f"{_MIN_DISTANCES} distances with {_MIN_PAIRS} pairs each, and there are {len(usable)}"
-        return _not_measured(points, f"a fit of Î needs {need}")
-    if (usable.information[:2] <= 0).any():
-        return _not_measured(points, "a fit needs Î above 0 at the two nearest distances")
+    bounded = usable.where(np.array([estimate is not None for estimate in usable.estimates()], dtype=bool))
+    if len(bounded):
+        sentences = _add_findings(result, bounded)
+    elif _add_fits(result, usable):
+        sentences = [
+            f"Over {len(usable)} distances, {_fits_in_words(result)}",
+            f"With fewer than {MIN_GROUPS} groups of episodes there are no intervals to choose between them.",
+        ]
+    else:
+        need = f"{_MIN_PAIRS} pairs at one distance, from {MIN_GROUPS} groups of episodes or more"
+        sentences = [f"Not measured: Î needs {need}."]
+    result["sentence"] = " ".join(sentences)
+    return result
 
-    power_law = _fit_decay(usable, x=np.log(usable.distance))
-    exponential = _fit_decay(usable, x=usable.distance)
+
+def with_part_until_report(whole: InformationResult, part: InformationResult) -> InformationResult:
+    """The result for whole cascades, with that for their pairs up to the report beside it."""
+    sentence = whole["sentence"]
+    if "slope" in part:
+        sentence += (
+            f" Up to the report, where the critic is trained, Î changes by {_in_words(part['slope'])} a hop."
+        )
+    return {**whole, "until_report": part, "sentence": sentence}
+
+
+def _add_findings(result: InformationResult, points: Points) -> list[str]:
+    """Add what these points, which all have intervals, show. Return it in words."""
+    estimates = _intervals(points)
+    level = f"{_in_words(estimates[0])} nats at distance {points.distance[0]:g}"
+    if not any(estimate["low"] > _ROUNDING_ERROR for estimate in estimates):
+        result["finding"] = "no information"
+        return [f"No information was found: Î is {level}, and clearly above 0 at no distance."]
+    if len(points) == 1:
+        return [f"Î is {level}. No other distance has enough pairs to compare with."]
+
+    slope = slope_of(points)
+    result["slope"] = slope
+    if slope["high"] < -_ROUNDING_ERROR:
+        result["finding"] = "decay"
+    elif slope["low"] > _ROUNDING_ERROR:
+        result["finding"] = "rise"
+    else:
+        result["finding"] = "no decay"
+    trend = f"it is {level}, and changes by {_in_words(slope)} a hop up to distance {points.distance[-1]:g}"
+    return [f"{_HEADLINES[result['finding']]}: {trend}.", *_add_laws(result, points)]
+
+
+def _add_laws(result: InformationResult, points: Points) -> list[str]:
+    """Add the two fits with their intervals and, if Î falls, the law that the points' intervals allow."""
+    sentences = []
+    # Î is a lower bound. Clearly below 0 it measures the critic's error, which no law is meant to follow.
+    below_chance = points.distance[[estimate["high"] < 0 for estimate in _intervals(points)]]
+    if len(below_chance):
+        points = points.where(points.distance < below_chance[0])
+        sentences.append(
+            f"At distance {below_chance[0]:g} the critic does worse than chance, so fits end before it."
+        )
+    falls = result["finding"] == "decay"
+    if not _add_fits(result, points):
+        return [*sentences, "The distances do not settle a law."] if falls else sentences
+
+    power_law = Law.power_law(points)
+    exponential = Law.exponential(points)
+    result["exponent"] = power_law.decay_interval()
+    result["rate"] = exponential.decay_interval()
+    if falls:
+        estimates = _intervals(points)
+        allowed = (power_law.can_pass_through(estimates), exponential.can_pass_through(estimates))
+        result["favours"], comparison = _COMPARISONS[allowed]
+        sentences += [_fits_in_words(result), comparison]
+    return sentences
+
+
+def _intervals(points: Points) -> list[Estimate]:
+    return [estimate for estimate in points.estimates() if estimate]
+
+
+def _add_fits(result: InformationResult, points: Points) -> bool:
+    """Add the best curve of each law, if there are enough points and both have one."""
+    if len(points) < _MIN_DISTANCES:
+        return False
+    power_law = Law.power_law(points).fit()
+    exponential = Law.exponential(points).fit()
     if power_law is None or exponential is None:
-        return _not_measured(points, "Î changes too abruptly with distance for either law")
-
-    favours = _favoured_law(power_law, exponential, len(usable))
-    favoured = "neither" if favours == "neither" else f"the {favours}"
-    return InformationDecay(
-        points=points.as_list(),
-        power_law=PowerLawDecay(
-            amplitude=power_law.amplitude, exponent=power_law.decay, residual=power_law.residual
-        ),
-        exponential=ExponentialDecay(
-            amplitude=exponential.amplitude, rate=exponential.decay, residual=exponential.residual
-        ),
-        favours=favours,
-        sentence=(
-            f"Over {len(usable)} distances, Î fits a power law with exponent {power_law.decay:z.2f} or an "
-            f"exponential with rate {exponential.decay:z.2f}; the data favour {favoured}."
-        ),
+        return False
+    result["power_law"] = PowerLawDecay(
+        amplitude=power_law.amplitude, exponent=power_law.decay, residual=power_law.residual
     )
-
-
-def _not_measured(points: _Points, why: str) -> InformationDecay:
-    return InformationDecay(
-        points=points.as_list(),
-        power_law=None,
-        exponential=None,
-        favours=None,
-        sentence=f"Not measured: {why}.",
+    result["exponential"] = ExponentialDecay(
+        amplitude=exponential.amplitude, rate=exponential.decay, residual=exponential.residual
     )
+    result["favours"] = "neither"
+    return True
 
 
-def _pool_by_distance(distance: ArrayLike, information: ArrayLike, pairs: ArrayLike) -> _Points:
-    """Check the entries, and average those at each distance by their pair counts."""
-    distance = np.asarray(distance, dtype=np.float64)
-    information = np.asarray(information, dtype=np.float64)
-    pairs = np.asarray(pairs, dtype=np.float64)
-    if distance.ndim != 1 or not distance.shape == information.shape == pairs.shape:
-        raise UserError("distances, estimates and pair counts must be lists of one length")
-
-    entries = _Points(distance, information, pairs).where(pairs != 0)
-    finite = np.isfinite([entries.distance, entries.information, entries.pairs]).all()
-    if not finite or (entries.distance < 0).any() or (entries.pairs < 0).any():
-        raise UserError("distances and pair counts must be finite and not negative, and estimates finite")
-
-    distances, which_distance = np.unique(entries.distance, return_inverse=True)
-    total_pairs = np.bincount(which_distance, entries.pairs).astype(np.float64)
-    total_information = np.bincount(which_distance, entries.pairs * entries.information)
-    return _Points(distances, total_information / total_pairs, total_pairs)
+def _in_words(estimate: Estimate) -> str:
+    return "{value:z.2f} [{low:z.2f}, {high:z.2f}]".format_map(estimate)
 
 
-def _fit_decay(points: _Points, x: Floats) -> _Fit | None:
-    """Try every decay with its best amplitude. None if the best decay is at an end of the range.
-
-    Î is fitted as it stands: noise makes it negative, and a fit of logarithms would drop those points.
-    """
-    weight = points.pairs / points.pairs.sum()
-    log_curves = -_DECAYS[:, None] * x  # [decay, point]
-    # Each curve is divided by its peak, so that none overflows.
-    log_peaks = log_curves.max(axis=1)
-    curves = np.exp(log_curves - log_peaks[:, None])
-    scales = curves @ (weight * points.information) / (curves**2 @ weight)
-    residuals = (points.information - scales[:, None] * curves) ** 2 @ weight
-
-    best = int(residuals.argmin())
-    if best in (0, len(_DECAYS) - 1):
-        return None
-    return _Fit(
-        amplitude=float(scales[best] * np.exp(-log_peaks[best])),
-        decay=round(float(_DECAYS[best]), 3),
-        residual=float(residuals[best]),
-    )
-
-
-def _favoured_law(
-    power_law: _Fit, exponential: _Fit, points: int
-) -> Literal["power law", "exponential", "neither"]:
-    # Two parameters on a handful of points: one law must fit many times better before that means much.
-    # The margin is the 97.5% point of the F distribution.
-    degrees_of_freedom = points - 2
-    margin = fdtri(degrees_of_freedom, degrees_of_freedom, 0.975)
-    ratio = (exponential.residual + _ROUNDING_ERROR) / (power_law.residual + _ROUNDING_ERROR)
-    if ratio > margin:
-        return "power law"
-    if ratio < 1 / margin:
-        return "exponential"
-    return "neither"
+def _fits_in_words(result: InformationResult) -> str:
+    assert result["power_law"] and result["exponential"]
+    exponent = f"{result['power_law']['exponent']:z.2f}"
+    rate = f"{result['exponential']['rate']:z.2f}"
+    if "exponent" in result:
+        exponent = _in_words(result["exponent"])
+        rate = _in_words(result["rate"])
+    return f"Î fits a power law with exponent {exponent} or an exponential with rate {rate}."
