@@ -88,9 +88,10 @@ def _add_findings(result: InformationResult, points: Points) -> list[str]:
     """Add what these points, which all have intervals, show. Return it in words."""
     estimates = _intervals(points)
     level = f"{_in_words(estimates[0])} nats at distance {points.distance[0]:g}"
-    if not any(estimate["low"] > _ROUNDING_ERROR for estimate in estimates):
+    # Asking at every distance would find information in noise at one of them.
+    if max(estimates[0]["low"], points.overall()["low"]) <= _ROUNDING_ERROR:
         result["finding"] = "no information"
-        return [f"No information was found: Î is {level}, and clearly above 0 at no distance."]
+        return [f"No information was found: Î is {level}, and {_in_words(points.overall())} over all."]
     if len(points) == 1:
         return [f"Î is {level}. No other distance has enough pairs to compare with."]
 

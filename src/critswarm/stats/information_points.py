@@ -49,6 +49,12 @@ class Points(Table):
             for value, resamples, pairs in rows
         ]
 
+    def overall(self) -> Estimate:
+        """The mean Î of the pairs at all these distances."""
+        weights = self.pairs / self.pairs.sum()
+        mean = float(weights @ self.information)
+        return interval(mean, weights @ self.resamples, self.group_pairs.sum(axis=0))
+
     def as_list(self) -> list[InformationPoint]:
         points: list[InformationPoint] = []
         for row, estimate in enumerate(self.estimates()):
