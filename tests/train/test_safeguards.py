@@ -12,7 +12,7 @@ from critswarm.config.load import load_config
 from critswarm.errors import UserError
 from critswarm.progress import Progress
 from critswarm.runs.folder import RunFolder
-from critswarm.swarm.credit.assign import assign_credit
+from critswarm.swarm.credit.assign import assign_credit, let_talk_run_on
 from critswarm.swarm.driver import play
 from critswarm.swarm.episode import Episode
 from critswarm.swarm.gate import Gate
@@ -38,7 +38,8 @@ NO_AUDIT = {
 
 def credited(setup, policy, seeds=range(6), episodes=None):
     episodes = episodes or kit.played(setup, policy, seeds)
-    return assign_credit(episodes, policy, setup.config.credit, setup.similarity, [True] * len(episodes))
+    group = assign_credit(episodes, policy, setup.config.credit, setup.similarity, [True] * len(episodes))
+    return let_talk_run_on(group, policy, setup.config.credit)
 
 
 def episodes_of(group):
