@@ -1,12 +1,16 @@
-"""`critswarm analyze`: the calibrated verdict, the four classic criteria and the fits."""
+"""`critswarm analyze`: the answer, and then the verdicts, the criteria and the fits behind it."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from critswarm.cli.console import MISSING, JsonFlag, err, out, print_json, print_table
-from critswarm.runs.report.wording import interval
+from critswarm.cli.console import MISSING, JsonFlag, err, out, print_json, print_prose, print_table
+from critswarm.cli.evaluate import show_policies
+from critswarm.cli.summary import show_answer
+from critswarm.cli.sweep import show_sweep
+from critswarm.runs.records import RunSummary
+from critswarm.runs.report.wording import interval, sentence
 from critswarm.stats.results import Analysis, ClassicCriterion, FitResult, ScalingResult, SwarmSize, Verdict
 
 _STATES = {True: "Met", False: "Not met", None: "Not measured"}
@@ -21,15 +25,62 @@ def analyze(
     seed: Annotated[int, typer.Option(min=0, help="Seed of the bootstraps and the simulations.")] = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Say whether the cascades of a run or a trace are subcritical, critical or supercritical."""
+    """Say whether a run or a trace is subcritical, critical or supercritical, with every detail."""
     from critswarm.runs.analysis import analyze_source
 
     with err.status("Analysing"):
         analysis = analyze_source(path, bootstrap=bootstrap, seed=seed, references=references)
     if as_json:
         print_json(analysis)
+    elif path.is_dir():
+        show_run(path, analysis)
     else:
-        show_analysis(analysis)
+        show_trace(analysis)
+
+
+def show_trace(analysis: Analysis) -> None:
+    from critswarm.runs.answer import verdict_clause
+
+    print_prose(sentence(verdict_clause(analysis)))
+    out.print()
+    show_analysis(analysis)
+
+
+def show_run(path: Path, analysis: Analysis) -> None:
+    """The three answers, then all that lies behind them, and last the command for what is still open."""
+    from critswarm.runs.report.answers import remedy, with_sweep
+    from critswarm.runs.report.commands import quoted_path
+    from critswarm.runs.report.material import read_material
+
+    material = read_material(path)
+    assert material.summary
+    summary = with_sweep({**material.summary, "analysis": analysis}, material.sweeps)
+    show_answer(summary, path)
+    out.print()
+    show_policies(summary["policies"], trained=summary["steps"] > 0)
+    out.print()
+    show_analysis(analysis)
+    sweep = summary.get("sweep")
+    if sweep:
+        out.print("\nThe sweep of the gate")
+        show_sweep(sweep)
+    out.print()
+    _show_training(summary)
+
+    missing = remedy(material, quoted_path(path))
+    if missing:
+        out.print()
+        print_prose(f"{missing.title}. {missing.why}")
+        out.print(f"  {missing.command}")
+
+
+def _show_training(summary: RunSummary) -> None:
+    out.print("Training")
+    for phase in summary["phases"]:
+        finding = phase["sentence"].removeprefix("Not measured: ")  # The status says so already.
+        out.print(f"  Phase {phase['phase']}, {phase['steps']} steps, {phase['status']}: {finding}")
+    for warning in summary.get("safeguards", []):  # An early run's summary has no such key.
+        out.print(f"  Warning at step {warning['step']}. {warning['name']}: {warning['sentence']}")
 
 
 def show_analysis(analysis: Analysis) -> None:
@@ -85,10 +136,10 @@ def _show_criteria(analysis: Analysis) -> None:
 
 def _show_criterion(criterion: ClassicCriterion) -> None:
     name = criterion["name"].replace("_", " ")
-    sentence = criterion["sentence"]
-    if not sentence.startswith("Not measured"):
-        sentence = f"{_STATES[criterion['met']]}. {sentence}"
-    out.print(f"  {criterion['number']}. {name}: {sentence}")
+    finding = criterion["sentence"]
+    if not finding.startswith("Not measured"):
+        finding = f"{_STATES[criterion['met']]}. {finding}"
+    out.print(f"  {criterion['number']}. {name}: {finding}")
     if criterion["reference"]:
         pass_rates = [
             f"{regime} (m = {rate['m']:g}) {rate['passed']}/{rate['measured']}"

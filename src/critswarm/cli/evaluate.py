@@ -6,6 +6,7 @@ from critswarm.cli.console import JsonFlag, Overrides, RunPath, out, print_json,
 from critswarm.cli.display import display
 from critswarm.runs.records import PolicyResult
 from critswarm.runs.report import wording
+from critswarm.runs.report.controls import control_tables
 from critswarm.runs.report.figure import MEASURES
 
 
@@ -21,15 +22,13 @@ def evaluate(run: RunPath, overrides: Overrides = None, as_json: JsonFlag = Fals
         show_policies(evaluation["policies"])
 
 
-def show_policies(policies: Mapping[str, PolicyResult]) -> None:
-    # A control that a task family brings goes by its own name.
-    labels = {name: wording.policy(name) for name in policies}
-    out.print(f"Held-out results on {policies['trained']['episodes']} tasks, with 95% intervals")
-    rows = [[labels[name], *result_cells(result)] for name, result in policies.items()]
-    print_table([["", *MEASURES], *rows])
-    for name, result in policies.items():
-        if not result.get("matched", True):
-            out.print(f"The broadcasts of {labels[name]} could not be brought within 2% of the swarm's.")
+def show_policies(policies: Mapping[str, PolicyResult], *, trained: bool = True) -> None:
+    tables = control_tables(policies, trained=trained)
+    for table in tables.full:
+        out.print(table.caption)
+        print_table([table.header, *table.rows])
+    for note in tables.notes:
+        out.print(note)
 
 
 def result_cells(result: PolicyResult) -> list[str]:

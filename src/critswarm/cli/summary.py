@@ -4,7 +4,7 @@ from pathlib import Path
 
 from critswarm.cli.console import out, print_prose, print_table
 from critswarm.runs.records import RunSummary
-from critswarm.runs.report import controls
+from critswarm.runs.report.controls import control_tables
 
 
 def show_summary(summary: RunSummary, folder: Path) -> None:
@@ -13,8 +13,9 @@ def show_summary(summary: RunSummary, folder: Path) -> None:
 
     show_answer(summary, folder)
     out.print()
-    print_table(controls.brief_table(summary))
-    print_prose(controls.brief_note(summary["policies"]))
+    brief = control_tables(summary["policies"], trained=summary["steps"] > 0).brief
+    print_table([brief.header, *brief.rows])
+    print_prose(brief.caption)
     out.print()
     troubles = _troubles(summary)
     if troubles:
@@ -27,14 +28,13 @@ def show_answer(summary: RunSummary, folder: Path) -> None:
     """The three questions, each with its sentence."""
     from critswarm.runs.answer import answer_of
     from critswarm.runs.folder import RunFolder
-    from critswarm.runs.report.answers import with_sweep
+    from critswarm.runs.report.answers import by_question, with_sweep
     from critswarm.runs.report.material import latest_sweeps
 
     run = RunFolder.open(folder)
     answer = answer_of(with_sweep(summary, latest_sweeps(run, summary["steps"])), run.config)
-    print_prose(f"Did it learn? {answer['learned']}", hanging="  ")
-    print_prose(f"Is it critical? {answer['critical']}", hanging="  ")
-    print_prose(f"Did that help? {answer['helped']}", hanging="  ")
+    for question, finding in by_question(answer).items():
+        print_prose(f"{question} {finding}", hanging="  ")
 
 
 def _troubles(summary: RunSummary) -> str:

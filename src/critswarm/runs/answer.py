@@ -14,11 +14,13 @@ from critswarm.runs.records import Answer, PolicyResult, RunSummary, Sweep, Swee
 from critswarm.runs.report.controls import lead
 from critswarm.runs.report.figure import estimate_of
 from critswarm.runs.report.wording import interval, result, sentence
+from critswarm.stats.bands import M_TOLERANCE
 from critswarm.stats.results import RANDOM_GRAPH, Verdict
-from critswarm.stats.verdict import M_TOLERANCE
 
 Comparison = Literal["higher", "lower", "unclear"]
 Score = Literal["success", "efficiency"]
+
+QUESTIONS = ("Did it learn?", "Is it critical?", "Did criticality help?")
 
 _LEAST_GAP: dict[Score, float] = {"success": 0.0, "efficiency": 0.01}
 """When every task is solved, E's interval has no width, and a trifle would part two of them."""
@@ -75,14 +77,14 @@ def _learned(summary: RunSummary, config: Config) -> str:
         )
 
     change = f"from {untrained['success']:.1%} to {trained['success']:.1%}{_lead(untrained)}"
-    comparison = against(trained, untrained, "success")
+    comparison = _against(trained, untrained, "success")
     if comparison == "higher":
         beyond_talk = _beyond_talk(trained, untrained, policies.get("untrained_biased"))
         return f"training raised {success} {change}{beyond_talk}"
     if comparison == "lower":
         return f"training lowered {success} {change}"
     text = f"training was not shown to change {success}, which went {change}"
-    efficiency = against(trained, untrained, "efficiency")
+    efficiency = _against(trained, untrained, "efficiency")
     if efficiency == "unclear":
         return text
     return (
@@ -106,7 +108,7 @@ def _beyond_talk(trained: PolicyResult, untrained: PolicyResult, biased: PolicyR
         "higher": "most of the gain but not all" if most_of_the_gain else f"so RL did more than {turn}",
         "unclear": f"so RL was not shown to do more than {turn}",
         "lower": "which is more than RL reached",
-    }[against(trained, biased, "success")]
+    }[_against(trained, biased, "success")]
     margin = _lead(biased, "RL's lead: ")
     return (
         f"; the untrained policy gets {biased['success']:.1%} with its gate biased to talk as much, "
@@ -200,23 +202,25 @@ def _tuned_to_critical(critical: SweepPoint, sweep: Sweep, unbiased: PolicyResul
         f"tuned to the critical point ({_m(critical)}), success on {critical['episodes']:,} tasks "
         f"is {critical['success']:.1%}, against {unbiased['success']:.1%} {as_it_is}"
     )
-    comparison = against(unbiased, critical, "success")
-    if comparison == "unclear":
-        comparison = against(unbiased, critical, "efficiency")
-        facts += (
-            f", and its efficiency-weighted success is {critical['efficiency']:.2f} "
-            f"against {unbiased['efficiency']:.2f}"
-        )
-    if comparison == "higher":
+    by_success = _against(unbiased, critical, "success")
+    findings = {by_success, _against(unbiased, critical, "efficiency")} - {"unclear"}
+    if findings != {by_success}:
+        facts += f" (efficiency-weighted, {critical['efficiency']:.2f} against {unbiased['efficiency']:.2f})"
+    if findings == {"higher"}:
         return f"criticality did not help: {facts}"
-    if comparison == "unclear":
+    if findings != {"lower"}:
         return f"criticality was not shown to help: {facts}"
+
+    # The critical point beats the swarm's own. But so might any louder, or any quieter, swarm.
     if _is_peak(critical, sweep):
         return f"criticality helped: {facts}, and no quieter or louder swarm does as well"
-    rival = _best(_away_from(critical, sweep))
-    if rival is None or rival is unbiased or _compare(critical, rival, "efficiency") == "higher":
+    away = _away_from(critical, sweep)
+    rival = _best([point for point in away if _compare(critical, point, "efficiency") != "higher"])
+    if rival is None:
         return f"criticality may help: {facts}, but the sweep does not go far enough to show a peak"
-    return f"criticality itself was not shown to help: {facts}, but {_success_at(rival)}"
+    if rival is unbiased:
+        return f"criticality was not shown to help: {facts}"
+    return f"criticality itself was not shown to help: {facts}, but it is {_success_at(rival)}"
 
 
 def _already_critical(own: SweepPoint, sweep: Sweep) -> str:
@@ -284,7 +288,7 @@ def _m(point: SweepPoint) -> str:
 # Comparing two results
 
 
-def against(swarm: PolicyResult, other: PolicyResult, score: Score) -> Comparison:
+def _against(swarm: PolicyResult, other: PolicyResult, score: Score) -> Comparison:
     """How the run's own swarm stands against a control or a bias: paired by task, where that was stored."""
     if "difference" not in other:
         return _by_intervals(swarm, other, score)
@@ -299,7 +303,7 @@ def against(swarm: PolicyResult, other: PolicyResult, score: Score) -> Compariso
 def _compare(first: SweepPoint, second: SweepPoint, score: Score) -> Comparison:
     """How one point of a sweep stands against another. Only differences from bias 0 are paired."""
     if first["bias"] == 0:
-        return against(first, second, score)
+        return _against(first, second, score)
     return _by_intervals(first, second, score)
 
 

@@ -1,6 +1,5 @@
 import csv
 import json
-import shlex
 import subprocess
 import sys
 
@@ -8,12 +7,11 @@ import pytest
 from typer.testing import CliRunner
 
 from critswarm.cli.main import app
-from critswarm.config.load import changed, load_config
+from critswarm.config.load import changed
 from critswarm.errors import UserError
-from critswarm.runs.report.answers import answers, helped
+from critswarm.runs.report.answers import answers, with_sweep
 from critswarm.runs.report.build import write_report
 from critswarm.runs.report.contents import arrange
-from critswarm.runs.report.figure import Missing
 from critswarm.runs.report.material import read_material
 
 
@@ -57,9 +55,9 @@ def test_a_running_run_claims_no_result(run_copy, blank_figures):
     with (run_copy.path / "metrics.jsonl").open("a") as log:
         log.write('{"step": 9, "phase": 3, "rew')
     material = read_material(run_copy.path)
-    assert [answer.headline for answer in answers(material).values()][:3] == ["Not known yet"] * 3
+    assert [text.partition(":")[0] for text in answers(material).findings.values()] == ["Not known yet"] * 3
     assert [sample.label for sample in material.samples] == [
-        "Before (end of phase 1)",
+        "End of phase 1",
         "So far (end of phase 3)",
     ]
     assert "has not finished: 8 training steps so far" in write_report(run_copy.path).read_text()
@@ -71,16 +69,6 @@ def test_a_run_that_has_only_just_started(run_copy, tmp_path):
     new.create(run_copy.config, run_copy.info)
     page = write_report(new.path).read_text()
     assert "<figure" not in page and "critswarm train new/config.toml --out new" in page
-
-
-def test_the_commands_for_missing_parts_are_valid(run_copy, monkeypatch):
-    monkeypatch.chdir(run_copy.path.parent)
-    sections = arrange(read_material(run_copy.path)).sections.values()
-    missing = [p for groups in sections for group in groups for p in group.panels if isinstance(p, Missing)]
-    commands = [shlex.split(panel.command) for panel in missing]
-    assert {command[1] for command in commands} == {"train", "sweep"}
-    for command in (command for command in commands if command[1] == "train"):
-        assert load_config(command[2:-2]) != run_copy.config
 
 
 def test_fits_from_other_episodes_are_not_drawn(run_copy, write_lines):
@@ -119,7 +107,7 @@ def test_mistakes(run_copy, tmp_path, source, out, message):
 def test_the_page_says_how_productive_is_defined(run_copy, leaves):
     run_copy.set_config(changed(run_copy.config, {"credit.leaves": leaves, "train.group_size": 4}))
     text = arrange(read_material(run_copy.path)).sections["avalanches"][0].text
-    assert f"Before (end of phase 1): {leaves} leaves, and 4 episodes for each task." in text
+    assert f"End of phase 1: {leaves} leaves, and 4 episodes for each task." in text
     assert "After training: counterfactual leaves, and 1 episode for each task." in text
     assert ("defined differently" in text) == (leaves == "cheap")
 
@@ -130,5 +118,5 @@ def test_sweeps_without_the_newer_keys(run_copy):
     for policy in ("trained", "untrained"):
         run_copy.add_sweep({"policy": policy, "overrides": [], "points": [point], "critical_bias": None})
     material = read_material(run_copy.path)
-    assert helped(material).headline == "Not measured"
+    assert with_sweep({}, material.sweeps)["sweep"] is None
     assert "probes at an unrecorded N" in arrange(material).sections["phases"][-1].text

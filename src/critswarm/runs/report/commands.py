@@ -1,17 +1,17 @@
-"""The commands that the page offers for a part that is missing, or that has too little data."""
+"""The commands that the page and the console offer for a part that is missing, or has too little data."""
 
+import json
 import shlex
-from collections.abc import Iterable
 from pathlib import Path
 
+from critswarm.config.load import Flat
 from critswarm.config.paths import named_plugins
+from critswarm.config.schema import Config
+from critswarm.runs.report import remedies
 from critswarm.runs.report.material import Material, Sample
 
-EVERY_PHASE = "'train.phase_steps=[20,20,100,12]'"
-"""A setting under which no phase is skipped."""
 _EXAMPLE_RUN = "runs/nano"
 TRAIN_EXAMPLE = f"critswarm train nano --out {_EXAMPLE_RUN}"
-SWEEP_EXAMPLE = f"{TRAIN_EXAMPLE} && critswarm sweep {_EXAMPLE_RUN}"
 
 
 def quoted_path(path: Path) -> str:
@@ -21,8 +21,21 @@ def quoted_path(path: Path) -> str:
 
 
 def source_path(material: Material) -> str:
-    """The run or trace as commands spell it. A page that is mailed should not give away a home folder."""
-    return quoted_path(Path(material.name) if material.source.is_absolute() else material.source)
+    """The run or trace as the page spells it. A page that is mailed should not give away a home folder."""
+    source = material.source
+    by_name = source.is_absolute() or not source.parts or ".." in source.parts
+    return quoted_path(Path(material.name) if by_name else source)
+
+
+def where(material: Material) -> str:
+    """A sentence on the directory that the page's commands work in."""
+    path = source_path(material)
+    if material.config and named_plugins(material.config):
+        return (
+            "Run this page's commands where the run was started, so that they find its code, "
+            f"with the path of the run folder for {path}."
+        )
+    return f"Run this page's commands in the folder that holds {path}."
 
 
 def train(material: Material, *settings: str) -> str:
@@ -35,41 +48,38 @@ def train(material: Material, *settings: str) -> str:
     return " ".join([f"critswarm train {path}/config.toml", *settings, "--out NEW"])
 
 
-def reopen(material: Material, verb: str) -> str:
-    """`eval` or `sweep` on this run. They run no code that their own command line does not name."""
-    code = []
-    if material.config:
-        code = [f"{key}={spec}" for key, spec in named_plugins(material.config).items()]
-        if material.config.model.trust_remote_code:
-            code.append("model.trust_remote_code=true")
-    return " ".join(["critswarm", verb, source_path(material), *map(shlex.quote, code)])
+def reopen(material: Material, verb: str, path: str = "") -> str:
+    """`measure`, `eval` or `sweep` on this run. They run only the code that their command line names."""
+    code = _code(material.config) if material.config else []
+    return " ".join(["critswarm", verb, path or source_path(material), *map(shlex.quote, code)])
 
 
-def sweep(material: Material, biases: Iterable[float] = ()) -> str:
-    """Sweep this run, and write its report again."""
-    listed = ",".join(f"{bias:z.3g}" for bias in biases)
-    option = f" --biases={listed}" if listed else ""
-    return f"{reopen(material, 'sweep')}{option} && critswarm report {source_path(material)}"
+def _code(config: Config) -> list[str]:
+    code = [f"{key}={spec}" for key, spec in named_plugins(config).items()]
+    return [*code, "model.trust_remote_code=true"] if config.model.trust_remote_code else code
+
+
+def measure(material: Material, *wanted: Flat, path: str = "") -> str:
+    """Measure a run that has ended with all of these settings, under the faults of its latest measurement."""
+    assert material.summary
+    settings = remedies.merged(*wanted)
+    words = [f"{key}={json.dumps(value, separators=(',', ':'))}" for key, value in settings.items()]
+    words += material.summary.get("measured_with", [])
+    return " ".join([reopen(material, "measure", path), *map(shlex.quote, words)])
+
+
+def offer(material: Material, remedy: Flat | None) -> str:
+    """The command for a remedy, or nothing if there is none."""
+    return "" if remedy is None else measure(material, remedy)
 
 
 def more_cascades(material: Material, sample: Sample | None = None) -> str:
-    """Give the fits to a sample, by default the latest, more to go on. Only its author can extend a trace."""
-    config = material.config
-    if config is None:
+    """Give the fits to a sample, by default the latest, more to go on. Only a run's final one can grow."""
+    if material.summary is None or (sample and not sample.final):
         return ""
-    if sample and sample.name == "before":
-        return train(material, f"train.diagnose_episodes={max(250, 4 * config.train.diagnose_episodes)}")
-    tasks = max(1000, 4 * config.eval.tasks)
-    size_tasks = max(250, 4 * config.eval.size_tasks)
-    return train(material, f"eval.tasks={tasks}", f"eval.size_tasks={size_tasks}")
+    return offer(material, remedies.for_cascades(material))
 
 
 def more_probes(material: Material) -> str:
-    """Give the verdict more probes, and a second swarm size if it has only one."""
-    if material.config is None:
-        return ""
-    settings = ["eval.probes=1000", "eval.probe_turns=10000000"]
-    smallest, *larger = sorted(set(material.config.eval.sizes))
-    if not larger:
-        settings.append(f"'eval.sizes=[{smallest},{2 * smallest}]'")
-    return train(material, *settings)
+    """Give an open verdict the probes that it needs. Only its author can extend a trace."""
+    return offer(material, remedies.for_verdict(material)) if material.summary else ""

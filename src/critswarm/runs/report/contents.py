@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from critswarm.runs.report import avalanches, commands, controls, scaling, sweeps
+from critswarm.runs.report import avalanches, commands, controls, remedies, scaling, sweeps
 from critswarm.runs.report.curves import Curves
 from critswarm.runs.report.figure import Figure, Missing, Panel
 from critswarm.runs.report.material import Material
@@ -12,7 +12,7 @@ _CENSORING = (
     "Points count a censored cascade, one cut off while alive, at the size it had reached. A fit takes "
     "that as a lower bound. It ends at the largest complete cascade, which bends it down."
 )
-_CENSORING_IN_A_RUN = (
+_CUT_AT_THE_REPORT = (
     f"{_CENSORING} Read the fits with care: they assume that cuts fall at random, but it is often the large "
     "cascade that brings the answer and so ends the episode."
 )
@@ -74,7 +74,7 @@ def _training(material: Material, curves: Curves) -> list[PanelGroup]:
     if material.config is None:
         return [_needs_a_run(title)]
     if not material.metrics:
-        return [_missing(title, "No step has been logged.", commands.train(material, commands.EVERY_PHASE))]
+        return [_missing(title, "No step has been logged.", _resume(material))]
     text = "Each point is one step."
     if curves.block > 1:
         text = f"A line joins the means of blocks of {curves.block} steps, and its band is their range."
@@ -88,14 +88,13 @@ def _training(material: Material, curves: Curves) -> list[PanelGroup]:
 def _avalanches(material: Material) -> list[PanelGroup]:
     if not material.samples:
         why = "The first trace is written at the end of phase 1."
-        return [_missing("No cascades yet", why, commands.train(material))]
+        return [_missing("No cascades yet", why, _resume(material))]
     preface = []
     if material.config:
         if material.samples[0].name != "before":
-            command = commands.train(material, "train.diagnose_episodes=48", commands.EVERY_PHASE)
-            preface.append(_missing("No picture from before", "Phase 1 left no trace.", command))
+            preface.append(_missing("No picture from the end of phase 1", "That phase left no trace."))
         preface.append(PanelGroup(text=avalanches.sampling_note(material.config, material.samples)))
-    censoring = _CENSORING_IN_A_RUN if material.config else _CENSORING
+    censoring = _CUT_AT_THE_REPORT if material.cut_off else _CENSORING
     return [
         *preface,
         PanelGroup("Size", censoring, panels=avalanches.distributions(material, "size"), columns=2),
@@ -110,7 +109,7 @@ def _phase_diagrams(material: Material) -> list[PanelGroup]:
     """A group for each sweep. That of the swarm as it was trained comes first, or else a note of its lack."""
     title = "No phase diagram"
     if material.config is None:
-        return [_needs_a_run(title, commands.SWEEP_EXAMPLE)]
+        return [_needs_a_run(title)]
     groups = [
         PanelGroup(sweeps.heading(sweep), sweeps.description(sweep), sweeps.phase_diagram(material, sweep))
         for sweep in sorted(material.sweeps, key=sweeps.unaltered, reverse=True)
@@ -119,8 +118,8 @@ def _phase_diagrams(material: Material) -> list[PanelGroup]:
         return groups
     why = "The trained swarm's gate has not been swept."
     if material.running:
-        why += " Let the run end first."
-    return [_missing(title, why, commands.sweep(material)), *groups]
+        return [_missing(title, f"{why} Let the run end first."), *groups]
+    return [_missing(title, why, commands.offer(material, remedies.for_sweep(material, None))), *groups]
 
 
 def _controls(material: Material) -> list[PanelGroup]:
@@ -130,12 +129,18 @@ def _controls(material: Material) -> list[PanelGroup]:
     if material.summary is None:
         why = "They are played at the end of the run. This prints them for the latest checkpoint."
         return [_missing(title, why, commands.reopen(material, "eval"))]
-    return [PanelGroup(panels=controls.bar_charts(material.summary["policies"]))]
+    trained = material.summary["steps"] > 0
+    return [PanelGroup(panels=controls.bar_charts(material.summary["policies"], trained=trained))]
 
 
-def _missing(title: str, why: str, command: str) -> PanelGroup:
+def _resume(material: Material) -> str:
+    """The command that goes on with a run. One that has ended has no more training to give."""
+    return commands.train(material) if material.running else ""
+
+
+def _missing(title: str, why: str, command: str = "") -> PanelGroup:
     return PanelGroup(panels=[Missing(title, why, command)], columns=1)
 
 
-def _needs_a_run(title: str, command: str = commands.TRAIN_EXAMPLE) -> PanelGroup:
-    return _missing(title, "A trace cannot hold this. It comes from a training run.", command)
+def _needs_a_run(title: str) -> PanelGroup:
+    return _missing(title, "A trace cannot hold this. It comes from a training run.", commands.TRAIN_EXAMPLE)

@@ -1,12 +1,31 @@
 """The trained swarm beside its controls."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from critswarm.runs.records import PolicyResult, RunSummary
+from critswarm.runs.records import PolicyResult
 from critswarm.runs.report.figure import Figure, Measure, Series, estimate_of
 from critswarm.runs.report.wording import RESULTS, policy, result
 
+_HEADS: dict[Measure, str] = {"success": "success", "efficiency": "efficiency E", "broadcasts": "broadcasts"}
 _LEAD_STYLES: dict[Measure, str] = {"success": "+z.1%", "efficiency": "+z.3f", "broadcasts": "+z.1f"}
+
+
+class TextTable(NamedTuple):
+    """A table whose cells are ready to print. The first of each row is its label."""
+
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+class ControlTables(NamedTuple):
+    """The held-out results, as the console and the page both show them."""
+
+    brief: TextTable
+    """It follows the answer, and fits 80 columns or a phone."""
+    full: list[TextTable]
+    notes: list[str]
 
 
 def lead(other: PolicyResult, measure: Measure) -> str:
@@ -21,45 +40,63 @@ def lead(other: PolicyResult, measure: Measure) -> str:
     return text.replace("%", "")
 
 
-def paired(policies: Mapping[str, PolicyResult]) -> bool:
-    """Whether the controls were compared task by task, which an earlier release did not do."""
-    return any("difference" in results for results in policies.values())
+def control_tables(policies: Mapping[str, PolicyResult], *, trained: bool = True) -> ControlTables:
+    """The tables of these held-out results. The swarm is not called trained if it took no step."""
+    named = [(_label(name, trained), results) for name, results in policies.items()]
+    tasks = policies["trained"]["episodes"]
+    header = ["", *_HEADS.values()]
+    rows = [[label, *(result(results, measure) for measure in _HEADS)] for label, results in named]
+    full = [TextTable(f"Held-out results on {tasks:,} tasks, with 95% intervals", header, rows)]
+
+    paired = [(label, results) for label, results in named if "difference" in results]
+    if paired:
+        rows = [[label, *(lead(results, measure) for measure in _HEADS)] for label, results in paired]
+        caption = "The swarm's lead over each control, paired by task, with success in points"
+        full.append(TextTable(caption, header, rows))
+    notes = [_tuning(label, results) for label, results in named]
+    return ControlTables(_brief(named, bool(paired)), full, [note for note in notes if note])
 
 
-def label(name: str, steps: int) -> str:
-    """What a policy is called in a run of that many training steps."""
-    return "this swarm" if name == "trained" and not steps else policy(name)
+def _label(name: str, trained: bool) -> str:
+    return "this swarm" if name == "trained" and not trained else policy(name)
 
 
-def brief_table(summary: RunSummary) -> list[list[str]]:
-    """The table that follows the answer, with its header. It fits 80 columns, or a phone."""
-    policies = summary["policies"]
-    with_leads = paired(policies)
-    rows = [["", "success", *(["swarm's lead"] if with_leads else []), "E", "broadcasts"]]
-    for name, results in policies.items():
+def _brief(named: Sequence[tuple[str, PolicyResult]], paired: bool) -> TextTable:
+    rows = []
+    for label, results in named:
         success = [result(results, "success")]
-        if with_leads:
+        if paired:
             success = [f"{results['success']:.1%}", lead(results, "success")]
-        unmatched = "" if results.get("matched", True) else " *"
-        broadcasts = f"{results['broadcasts']:.1f}{unmatched}"
-        rows.append([label(name, summary["steps"]), *success, f"{results['efficiency']:.3f}", broadcasts])
-    return rows
+        mark = "" if results.get("matched", True) else " *"
+        rows.append([label, *success, f"{results['efficiency']:.3f}", f"{results['broadcasts']:.1f}{mark}"])
+
+    caption = "E is efficiency-weighted success. Brackets hold 95% intervals."
+    if paired:
+        caption += " The lead is in points of success, paired by task."
+    if not all(results.get("matched", True) for _, results in named):
+        caption += " * Not matched to the swarm's."
+    header = ["", "success", *(["swarm's lead"] if paired else []), "E", "broadcasts"]
+    return TextTable(caption, header, rows)
 
 
-def brief_note(policies: Mapping[str, PolicyResult]) -> str:
-    """How to read `brief_table`."""
-    sentences = ["Brackets hold 95% intervals."]
-    if paired(policies):
-        sentences = ["The lead is in points of success, paired by task, with its 95% interval."]
-    sentences.append("E is efficiency-weighted success.")
-    if not all(results.get("matched", True) for results in policies.values()):
-        sentences.append("* Not matched to the swarm's broadcasts.")
+def _tuning(label: str, results: PolicyResult) -> str:
+    """How a control was tuned to broadcast as much as the swarm, if it was."""
+    sentences = []
+    if not results.get("matched", True):
+        sentences.append(f"The broadcasts of {label} could not be brought within 2% of the swarm's.")
+    if "gate_bias" in results:
+        sentences.append(f"The untrained policy's gate was biased by {results['gate_bias']:+z.2f}.")
+    if "relay_rate" in results:
+        sentences.append(
+            f"In {label}, an agent passes on {results['find_rate']:.0%} of its findings "
+            f"and relays at a rate of {results['relay_rate']:.0%}."
+        )
     return " ".join(sentences)
 
 
-def bar_charts(policies: Mapping[str, PolicyResult]) -> list[Figure]:
+def bar_charts(policies: Mapping[str, PolicyResult], *, trained: bool = True) -> list[Figure]:
     """A chart for each held-out measure, with a bar for each policy."""
-    rows = [policy(name) for name in policies]
+    rows = [_label(name, trained) for name in policies]
     charts = []
     for measure, wording in RESULTS.items():
         estimates = [estimate_of(result, measure) for result in policies.values()]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from critswarm.config.paths import named_plugins
 from critswarm.config.schema import Config
 from critswarm.errors import UserError
 from critswarm.runs.folder import RunFolder
@@ -51,6 +50,7 @@ class Material:
     replays: ReplayMenu = NO_REPLAYS
     config: Config | None = None
     """None for a trace."""
+    measured: Config | None = None
     info: RunInfo | None = None
     summary: RunSummary | None = None
     metrics: Sequence[StepMetrics] = ()
@@ -67,9 +67,15 @@ class Material:
         return self.info is not None and self.info["status"] == "running"
 
     @property
-    def all_or_nothing(self) -> bool:
-        """Whether an episode's success is 0 or 1, as in the built-in task. A user's own may give a share."""
-        return self.config is not None and "task.family" not in named_plugins(self.config)
+    def measured_config(self) -> Config:
+        """A run's config, with the `eval` settings of its latest measurement."""
+        assert self.config
+        return self.measured or self.config
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether an earlier release measured the run, and so ended each episode's talk at its report."""
+        return self.summary is not None and "settings" not in self.summary
 
 
 @dataclass(frozen=True)
@@ -135,7 +141,7 @@ def _stages(run: RunFolder, summary: RunSummary | None, diagnostics: Sequence[Di
     latest = max(traced, default=1)
     stages = []
     if 1 in traced:
-        stages.append(_Stage("before", "Before (end of phase 1)", "phase-1", fits.get(1)))
+        stages.append(_Stage("before", "End of phase 1", "phase-1", fits.get(1)))
     if summary and run.trace("eval").exists():
         stages.append(_Stage("after", "After training", "eval", summary["analysis"]["scaling"]))
     elif latest > 1:
