@@ -10,9 +10,12 @@ from scipy.special import expit, logit
 
 from critswarm.config.scenario import scenarios
 from critswarm.evaluate.held_out import Outcome, summarise
-from critswarm.evaluate.probes import run_probes
+from critswarm.evaluate.probes import probe_traces, run_probes
 from critswarm.evaluate.sweep import critical_bias, sweep
 from critswarm.progress import Progress
+from critswarm.rollout.policies import Policies
+from critswarm.runs.folder import MERGED_PROBES, PROBES
+from critswarm.runs.ledger import Ledger
 from critswarm.stats.trace import Trace
 from critswarm.stats.verdict import calibrated_verdict
 from critswarm.swarm.gate import Gate
@@ -21,6 +24,9 @@ from critswarm.swarm.probe import UntilSilence
 
 BARE = ("task.decoys=0", "task.lookalikes=0")
 """Making these takes most of a scripted probe's time."""
+ENDLESS = "eval.probe_turns=1000000"
+UNTOLD = 1 - 3 / 62
+"""Among 64 agents, the share of a first-generation speaker's other neighbours who did not hear the root."""
 
 
 def probed(policy, probes, *layers, agents=64, **options):
@@ -35,9 +41,58 @@ def branching(records):
 @pytest.mark.parametrize("linkage", ["task.linkage=star", "task.linkage=chain"])
 def test_probes_find_the_relay_rate_of_a_script_and_leave_out_its_stray_roots(linkage):
     records = probed(Scripted(0.5, 0.25, 0.0), 200, "eval.probe_turns=1000000", *BARE, linkage)
-    assert branching(records)["low"] < 0.75 < branching(records)["high"]
+    assert branching(records)["value"] == pytest.approx(3 * 0.25 * UNTOLD, abs=0.02)
     noisy = probed(Scripted(0.5, 0.25, 0.2), 20, linkage)
     assert list(Counter(r["episode"] for r in noisy if not r["parents"]).values()) == [1] * 20
+
+
+@pytest.mark.parametrize(("fault", "spared"), [("messages=0.6", 0.4), ("agents=0.5", 30 / 62)])
+def test_faults_lower_m_by_the_share_that_they_take(fault, spared):
+    records = probed(Scripted(1, 0.9, 0), 100, f"faults.{fault}", "eval.probe_steps=4", ENDLESS, *BARE)
+    assert branching(records)["value"] == pytest.approx(3 * 0.9 * spared, abs=0.2)
+    assert sum(not record["parents"] for record in records) == 100  # A probe that loses its seed is redrawn.
+
+
+def test_lost_agents_never_speak_in_a_probe_even_as_seeds():
+    def speakers(*layers, **options):
+        records = probed(FLOOD, 6, *layers, *BARE, agents=8, **options)
+        return Counter(episode for episode, _ in {(r["episode"], r["agent"]) for r in records}).values()
+
+    assert set(speakers("faults.best_connected=true")) == {7}
+    assert set(speakers("faults.best_connected=true", merged=True)) == {7}
+    assert set(speakers("faults.agents=0.85", merged=True)) == {1}
+    assert not speakers("faults.agents=0.99")
+
+
+class Interrupted(Exception):
+    pass
+
+
+def traces(ledger, verdict_turns, rounds=math.inf):
+    """A run's probes and the number of rounds that were played, of which there may be only so many."""
+    layers = ("eval.sizes=[16,64]", "eval.probes=24", f"eval.verdict_turns={verdict_turns}", *BARE)
+    setup = kit.setup("swarm.degree=4", "task.corpus_tokens=40000", *layers)
+    played = []
+
+    def trained():
+        if len(played) == rounds:
+            raise Interrupted
+        played.append(Scripted(1, 0.35, 0))
+        return played[-1]
+
+    return probe_traces(setup, Policies(trained), ledger, Progress()), len(played)
+
+
+def test_probing_goes_on_to_its_budget_and_resumes_from_the_ledger(tmp_path):
+    whole, rounds = traces(Ledger(), 6000)
+    assert 6000 <= calibrated_verdict(Trace.from_records(whole[PROBES]))["turns"] < 6600
+
+    first_look, first_rounds = traces(Ledger(tmp_path), 0)
+    assert Counter(r["agents"] for r in first_look[PROBES] if not r["parents"]) == {16: 24, 64: 24}
+    assert first_look[MERGED_PROBES] == whole[MERGED_PROBES]
+    with pytest.raises(Interrupted):
+        traces(Ledger(tmp_path), 6000, rounds=1)
+    assert traces(Ledger(tmp_path), 6000) == (whole, rounds - first_rounds - 1)
 
 
 def test_the_shipped_warm_start_hears_news_with_the_gate_that_it_was_taught():

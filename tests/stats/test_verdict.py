@@ -133,3 +133,14 @@ def test_a_size_with_few_episodes_is_listed_but_not_used():
     result = calibrated_verdict(Trace.join([relay(), relay([512], 3, m=2)]))
     assert result["verdict"] == "critical"
     assert result["by_size"][-1]["agents"] == 512 and result["by_size"][-1]["moment_ratio"] is None
+
+
+def test_a_size_that_is_not_used_gives_no_caution():
+    cut = relay([512], 3, m=2, steps=3)
+    assert not calibrated_verdict(Trace.join([relay(episodes=50), cut]))["cautions"]
+    assert "N = 512" in calibrated_verdict(Trace.join([cut] * 7))["cautions"][0]
+
+
+def test_the_bands_centre_on_the_critical_point_that_is_given():
+    result = calibrated_verdict(relay(m=1.2), critical={"branching_ratio": 1.2, "growth_exponent": 0.9})
+    assert result["verdict"] == "critical" and "(1.08 to 1.32)" in result["reason"]
