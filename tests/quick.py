@@ -4,6 +4,7 @@ import json
 from unittest import mock
 
 from critswarm.config.load import load_config
+from critswarm.evaluate import final
 from critswarm.progress import Progress
 from critswarm.train import run
 
@@ -54,7 +55,7 @@ def config(*layers):
 
 def train(folder, *layers, progress=None, origin=None):
     """Train or resume a run, and return its summary. A placeholder stands in for the report."""
-    with mock.patch.object(run, "write_report", lambda path: (path / "report.html").write_text("report")):
+    with mock.patch.object(final, "write_report", lambda path: (path / "report.html").write_text("report")):
         return run.train(config(*layers), folder, progress or Progress(), origin)
 
 

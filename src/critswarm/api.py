@@ -45,6 +45,7 @@ __all__ = [
     "evaluate",
     "fit",
     "load_run",
+    "measure",
     "report",
     "study",
     "sweep",
@@ -142,6 +143,17 @@ def load_run(path: _Path) -> Run:
         metrics=folder.metrics(),
         summary=None if info["status"] == "running" else folder.summary,
     )
+
+
+def measure(run: _Path, *overrides: _Layer) -> Run:
+    """Measure a run that has ended further, and update its summary and report.
+
+    The overrides give totals, such as `eval.tasks=1000`. Only the episodes that the run lacks are played.
+    """
+    from critswarm.evaluate.further import measure_run
+
+    measure_run(Path(run), overrides, _LoggedProgress())
+    return load_run(run)
 
 
 def evaluate(run: _Path, *overrides: _Layer) -> Evaluation:

@@ -3,6 +3,7 @@
 from unittest import mock
 
 from critswarm.config.load import load_config
+from critswarm.evaluate import final
 from critswarm.progress import Progress
 from critswarm.train import run
 
@@ -21,5 +22,5 @@ UPDATES = 6
 
 def trained(folder, *layers, origin=None, until=run.train):
     """Train or resume a run. A placeholder stands in for the report."""
-    with mock.patch.object(run, "write_report", lambda path: (path / "report.html").write_text("report")):
+    with mock.patch.object(final, "write_report", lambda path: (path / "report.html").write_text("report")):
         until(load_config([*RUN, *layers]), folder, Progress(), origin)

@@ -170,14 +170,14 @@ def test_signals_save_and_exit(reference, tmp_path, monkeypatch):
         (f"{LEARNER}.imitate", 1, signal.SIGTERM, "warm-00000001"),
         (f"{LEARNER}._update", 5, signal.SIGINT, "step-00000003-unlogged"),
         ("critswarm.train.trainer.check_phase", 1, signal.SIGTERM, "step-00000004-unlogged"),
-        ("critswarm.train.run.analyze_run", 1, signal.SIGINT, "step-00000005"),
+        ("critswarm.evaluate.final.analyze_run", 1, signal.SIGINT, "step-00000005"),
     ):
         with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, SystemExit)) as stopped:
             after_call(patch, function, nth, partial(signal.raise_signal, number))
             train(folder)
         assert getattr(stopped.value, "code", 130) == 128 + number
         assert RunFolder(folder).checkpoints()[-1].name == saved
-    monkeypatch.setattr("critswarm.train.run.measure", lambda *_: pytest.fail("measured twice"))
+    monkeypatch.setattr("critswarm.runs.ledger.write_file", lambda *_: pytest.fail("played twice"))
     train(folder)
     assert_same(folder, reference)
     assert signal.getsignal(signal.SIGTERM) == handler

@@ -12,6 +12,7 @@ from critswarm.cli.calibrate import calibrate
 from critswarm.cli.console import err
 from critswarm.cli.evaluate import evaluate
 from critswarm.cli.fit import fit
+from critswarm.cli.measure import measure
 from critswarm.cli.report import report
 from critswarm.cli.simulate import simulate
 from critswarm.cli.study import study
@@ -29,6 +30,7 @@ def _root() -> None:
 
 
 app.command()(train)
+app.command()(measure)
 app.command("eval")(evaluate)
 app.command()(task)
 app.command()(sweep)

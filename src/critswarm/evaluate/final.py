@@ -1,84 +1,67 @@
-"""What is measured at the end of a run, all on episodes that played no part in ending its phases."""
+"""A run's final measurements and its summary, all from episodes that played no part in ending its phases."""
 
-from critswarm.config.scenario import scenarios, talks
+from typing import TypedDict
+
+from critswarm.config.scenario import talks
 from critswarm.evaluate.controls import compare
-from critswarm.evaluate.held_out import HeldOut, Outcome, summarise
-from critswarm.evaluate.probes import run_probes
-from critswarm.evaluate.records import credited_records
+from critswarm.evaluate.probes import probe_traces
 from critswarm.evaluate.replays import write_replays
+from critswarm.evaluate.task_episodes import play_task_episodes
 from critswarm.progress import Progress
 from critswarm.rollout.policies import Policies
 from critswarm.rollout.setup import Setup
-from critswarm.runs.folder import MERGED_PROBES, PROBES, RunFolder
-from critswarm.runs.records import PolicyResult, SizeResult
+from critswarm.runs.analysis import analyze_run
+from critswarm.runs.answer import answer_of
+from critswarm.runs.folder import RunFolder
+from critswarm.runs.measurements import changed_faults, draft_of, ledger_of, measured_settings, publish
+from critswarm.runs.records import PhaseResult, RunSummary, SafeguardWarning
+from critswarm.runs.report.build import write_report
 from critswarm.runs.traces import write_trace
-from critswarm.stats.trace import TraceRecord
-from critswarm.tasks.search import SearchFamily
-from critswarm.tasks.turns import Policy
 
 
-def measure(run: RunFolder, setup: Setup, policies: Policies, progress: Progress) -> dict[str, PolicyResult]:
-    """Write the final traces and the replays, and return the held-out results beside the controls."""
-    settings = setup.config.eval
-    policy = policies.trained()
+class Training(TypedDict):
+    """What a summary says of the training that came before the measurements."""
 
-    progress.stage("Held-out episodes", settings.tasks)
-    outcomes = []
-    records: list[TraceRecord] = []
-    for credited in HeldOut.final(setup).credited(policy, progress, counterfactual=True):
-        outcomes.append(Outcome.of(credited.episode))
-        records += credited_records(credited)
-
-    sizes, size_records = _other_sizes(setup, policy, progress)
-    run.write("sizes.json", {"sizes": sizes})
-    write_trace(run.trace("eval"), records + size_records)
-
-    if settings.probes and talks(setup.config):
-        _write_probes(run, setup, policies, progress)
-
-    write_replays(run, setup, policies, outcomes, progress)
-
-    return compare(setup, policies, progress, trained=outcomes)
+    steps: int
+    phases: list[PhaseResult]
+    safeguards: list[SafeguardWarning]
 
 
-def _other_sizes(
-    setup: Setup, policy: Policy, progress: Progress
-) -> tuple[list[SizeResult], list[TraceRecord]]:
-    """The results and the trace at those of `eval.sizes` that are not the swarm's own."""
-    config = setup.config
-    count = config.eval.size_tasks
-    sizes = sorted(set(config.eval.sizes) - set(config.swarm.agents)) if count and talks(config) else []
-    progress.stage("Other swarm sizes", count * len(sizes))
-    results: list[SizeResult] = []
-    records: list[TraceRecord] = []
-    for agents in sizes:
-        tasks = HeldOut(setup, scenarios(config, [agents]), count, (config.eval.seed, "size", agents))
-        outcomes = []
-        for credited in tasks.credited(policy, progress, counterfactual=True):
-            outcomes.append(Outcome.of(credited.episode))
-            records += credited_records(credited)
-        results.append({"agents": agents, **summarise(outcomes)})
-    return results, records
+def measure(run: RunFolder, training: Training, setup: Setup, policies: Policies, progress: Progress) -> None:
+    """Measure all that the settings ask for, and make that the run's results.
 
-
-def _write_probes(run: RunFolder, setup: Setup, policies: Policies, progress: Progress) -> None:
-    """Probe every size, and the smallest also with merged news.
-
-    A trace that is there is kept: it was written whole, and is shelved whenever training goes on.
+    Only the episodes that the run's ledger lacks are played. Until all are, the run keeps its old results.
     """
     config = setup.config
-    sizes = sorted(set(config.eval.sizes))
-    planned = {PROBES: sizes}
-    if isinstance(setup.family, SearchFamily):
-        planned[MERGED_PROBES] = sizes[:1]
-    missing = [name for name in planned if not run.trace(name).exists()]
-    if not missing:
-        return
-    progress.stage("Probes", config.eval.probes * sum(len(planned[name]) for name in missing))
-    for name in missing:
-        policy = policies.trained()
-        merged = name == MERGED_PROBES
-        records: list[TraceRecord] = []
-        for agents in planned[name]:
-            records += run_probes(setup, policy, scenarios(config, [agents]), progress, merged=merged)
-        write_trace(run.trace(name), records)
+    ledger = ledger_of(run, config)
+    with draft_of(run, config) as draft:
+        episodes = play_task_episodes(setup, policies.trained, ledger, progress)
+        draft.write("sizes.json", {"sizes": episodes.sizes})
+        write_trace(draft.trace("eval"), episodes.records)
+        write_replays(draft, setup, policies, episodes.outcomes, progress)
+        if config.eval.probes and talks(config):
+            for name, records in probe_traces(setup, policies, ledger, progress).items():
+                write_trace(draft.trace(name), records)
+        results = compare(setup, policies, progress, trained=episodes.outcomes, ledger=ledger)
+
+        progress.stage("Analysing", 1)
+        summary = RunSummary(
+            steps=training["steps"],
+            phases=training["phases"],
+            policies=results,
+            analysis=analyze_run(draft, results, bootstrap=config.eval.bootstrap, seed=config.eval.seed),
+            safeguards=training["safeguards"],
+            measured_with=changed_faults(run.config, config),
+            settings=measured_settings(config),
+        )
+        draft.write("summary.json", {"answer": answer_of(summary, config), **summary})
+        shelf = publish(draft, run)
+    if shelf:
+        progress.note(f"The results that these replace are in {shelf}.")
+
+
+def ensure_report(run: RunFolder, progress: Progress) -> None:
+    """Write the report of a run that has ended, unless it has one. New results remove the old one."""
+    if not (run.path / "report.html").exists():
+        progress.stage("Writing the report", 1)
+        write_report(run.path)

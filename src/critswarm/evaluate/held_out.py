@@ -41,6 +41,12 @@ class Outcome(NamedTuple):
         messages = tuple(turn.reply.message or "" for turn in episode.broadcasts)
         return cls(episode.score.success, episode.score.weighted_success, messages)
 
+    @classmethod
+    def from_json(cls, row: "Outcome") -> "Outcome":
+        """An outcome from the lists that JSON has made of it."""
+        success, efficiency, messages = row
+        return cls(success, efficiency, tuple(messages))
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -91,7 +97,7 @@ class HeldOut:
 
         progress.advance(min(self.count, ledger.stored(name)), skipped=True)
         rows = ledger.series(name, self.count, play_some, at_once=TASKS_AT_ONCE)
-        return [Outcome(success, efficiency, tuple(messages)) for success, efficiency, messages in rows]
+        return [Outcome.from_json(row) for row in rows]
 
     def results(self, policy: Policy, progress: Progress) -> PolicyResult:
         return summarise(self.outcomes(policy, progress))

@@ -10,6 +10,7 @@ from typing import TypedDict
 from critswarm.config.load import Layer, dotted_items
 from critswarm.errors import UserError
 from critswarm.evaluate.controls import compare
+from critswarm.evaluate.remedies import EVAL_USES, note_ignored
 from critswarm.evaluate.sweep import sweep
 from critswarm.progress import Progress
 from critswarm.rollout.stored import opened_run
@@ -26,6 +27,7 @@ class Evaluation(TypedDict):
 def evaluate_run(path: Path, overrides: Sequence[Layer], progress: Progress) -> Evaluation:
     """Play held-out tasks with the run's latest checkpoint and with its controls. Nothing is saved."""
     with opened_run(path, overrides, progress) as (setup, learner, _):
+        note_ignored(RunFolder(path), setup.config, "eval", EVAL_USES, progress)
         return {"policies": compare(setup, setup.policies(learner), progress)}
 
 

@@ -11,7 +11,7 @@ from typing import Any, Self, cast
 
 from filelock import FileLock, Timeout
 
-from critswarm.config.load import read_stored, to_toml
+from critswarm.config.load import changed, read_stored, to_toml
 from critswarm.config.schema import Config
 from critswarm.errors import UserError
 from critswarm.runs.checkpoints import Checkpoints
@@ -28,24 +28,28 @@ PROBES = "probes"
 MERGED_PROBES = "probes-all-fragments"
 """The trace of the probes in which every finder speaks, so that their news merges."""
 SECOND_LOOK = "probes-second-look"
+LEDGER = "episodes"
+MEASUREMENTS = (
+    "report.html",
+    "measured.json",
+    "replays.json",
+    "sizes.json",
+    "topology.json",
+    "turns.jsonl",
+    "traces/eval.jsonl",
+    "traces/probes.jsonl",
+    "traces/probes-all-fragments.jsonl",
+    "traces/probes-second-look.jsonl",
+    "summary.json",
+)
+"""The files of one measurement, in the order in which they are replaced. The first release left
+measured.json in a run that was stopped while it was analysed."""
 
 _LOCK = ".lock"
 _INFO = "run.json"
 _CONFIG = "config.toml"
 _HALF_WRITTEN_FIRST_FILE = re.compile(r"\.?(run\.json|config\.toml)(\.\d+)?\.partial")
-_RESULTS = (
-    "summary.json",
-    "report.html",
-    "replays.json",
-    "sizes.json",
-    "measured.json",
-    "sweeps",
-    "traces/eval.jsonl",
-    "traces/probes.jsonl",
-    "traces/probes-all-fragments.jsonl",
-    "traces/probes-second-look.jsonl",
-    "adapter",
-)
+_RESULTS = (*MEASUREMENTS, LEDGER, "sweeps", "adapter")
 """What describes one policy, and so goes out of date when training goes on."""
 
 
@@ -78,6 +82,12 @@ class RunFolder:
     @property
     def config(self) -> Config:
         return read_stored(self.path / _CONFIG)
+
+    @property
+    def measured_config(self) -> Config:
+        """The config with the `eval` settings of the latest measurement, which `measure` may have raised."""
+        settings = {} if self.running else self.summary.get("settings", {})
+        return changed(self.config, {key: settings[key] for key in settings if key.startswith("eval.")})
 
     @property
     def running(self) -> bool:
@@ -151,7 +161,7 @@ class RunFolder:
             try:
                 lock = FileLock(self.path / _LOCK).acquire(timeout=0)
             except Timeout:
-                raise UserError(f"another process is training in {self.path}") from None
+                raise UserError(f"another process is training or measuring in {self.path}") from None
         with lock:
             yield
 
@@ -198,12 +208,16 @@ class RunFolder:
         results = [name for name in _RESULTS if (self.path / name).exists()]
         if not results:
             return None
-        shelf = self.path / self._first_free("earlier/{:03d}")
+        shelf = self.next_shelf()
         with writing(shelf):
             for name in results:
                 (shelf / name).parent.mkdir(parents=True, exist_ok=True)
                 (self.path / name).replace(shelf / name)
         return shelf
+
+    def next_shelf(self) -> Path:
+        """A free place for results that others replace."""
+        return self.path / self._first_free("earlier/{:03d}")
 
     # Any JSON file, and any log
 
@@ -264,3 +278,5 @@ class RunFolder:
             for folder in (self.path, self.path / "traces"):
                 for leftover in folder.glob(f".*{PARTIAL}"):
                     leftover.unlink()
+            for leftover in (self.path / LEDGER).rglob(f".*{PARTIAL}"):
+                leftover.unlink()

@@ -1,10 +1,11 @@
 """Is this the run that the folder holds? Settings are compared by value, and files by their contents."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from critswarm.config.load import flatten
+from critswarm.config.former import former_values
+from critswarm.config.load import changed, flatten
 from critswarm.config.paths import PLUGINS
 from critswarm.config.schema import Config
 from critswarm.errors import UserError
@@ -42,6 +43,17 @@ def changed_settings(stored: Config, given: Config) -> dict[str, str]:
     return {key: f"{key} was {old[key]!r} and is {new[key]!r}" for key in new if old[key] != new[key]}
 
 
+def as_it_started(run: RunFolder, config: Config, note: Callable[[str], None]) -> Config:
+    """The config, less what the presets have changed since the run in this folder, if any, was started."""
+    former = former_values(run.config, config) if run.holds_run() else {}
+    if former:
+        note(
+            f"The run keeps the values that it started with for {', '.join(former)}. "
+            "Once it has ended, `critswarm measure` takes other eval settings."
+        )
+    return changed(config, former)
+
+
 def check_settings(run: RunFolder, config: Config) -> None:
     """Refuse to resume a run under settings that would make it another run."""
     stored = run.config
@@ -50,8 +62,10 @@ def check_settings(run: RunFolder, config: Config) -> None:
     changes = changed_settings(stored, config)
     refused = [sentence for key, sentence in changes.items() if not _may_change(key, old[key], new[key])]
     if refused:
+        only_measures = all(sentence.startswith("eval.") for sentence in refused)
+        hint = "`critswarm measure` takes other eval settings once a run has ended. " if only_measures else ""
         raise UserError(
-            f"{run.path} holds a different run: {'; '.join(refused)}. "
+            f"{run.path} holds a different run: {'; '.join(refused)}. {hint}"
             f"Choose another --out, or resume with its own settings, which are in {run.path / 'config.toml'}"
         )
 

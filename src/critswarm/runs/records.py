@@ -206,9 +206,11 @@ class RunSummary(Versioned):
     analysis: Analysis
     safeguards: list[SafeguardWarning]
     sweep: NotRequired["Sweep | None"]
-    """The sweep of `eval.sweep_biases`, which sweeps/ holds too."""
+    """The sweep of `eval.sweep_biases`. Those of the `sweep` command are in sweeps/."""
     measured_with: NotRequired[list[str]]
     """The faults of the measurements, as `key=value`, where they are not those of training."""
+    settings: NotRequired[dict[str, object]]
+    """The `eval.*` and `faults.*` settings of the measurements. config.toml keeps those of training."""
 
 
 class Hardware(TypedDict):

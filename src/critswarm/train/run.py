@@ -3,18 +3,14 @@
 from pathlib import Path
 
 from critswarm.config.schema import Config
-from critswarm.evaluate.final import measure
+from critswarm.evaluate.final import Training, ensure_report, measure
 from critswarm.progress import Progress
-from critswarm.runs.analysis import analyze_run
-from critswarm.runs.files import write_folder, writing
+from critswarm.runs.files import write_folder
 from critswarm.runs.folder import RunFolder
-from critswarm.runs.records import PolicyResult, RunSummary, SafeguardWarning
-from critswarm.runs.report.build import write_report
+from critswarm.runs.identity import as_it_started
+from critswarm.runs.records import RunSummary, SafeguardWarning
 from critswarm.train.startup import ActiveRun, start_or_resume
 from critswarm.train.trainer import Trainer
-
-_MEASURED = "measured.json"
-"""Holds the held-out results until the summary does, so that a run resumed in between need not play again."""
 
 
 def train(
@@ -26,13 +22,13 @@ def train(
     only the weights. A resumed run skips each stage that it has done.
     """
     run = RunFolder(out)
+    config = as_it_started(run, config, progress.note)
     with start_or_resume(run, config, progress, origin, adapter) as active:
         if active is not None:
             Trainer(active).train()
             _export_adapter(active)
-            policies = _measure(active)
-            _summarise(active, policies)
-        _report(run, progress)
+            _measure(active)
+        ensure_report(run, progress)
         return run.summary
 
 
@@ -49,31 +45,13 @@ def _export_adapter(active: ActiveRun) -> None:
         write_folder(folder, active.learner.export_adapter)
 
 
-def _measure(active: ActiveRun) -> dict[str, PolicyResult]:
-    """Play the held-out tasks, the probes and the controls, and return each policy's result."""
+def _measure(active: ActiveRun) -> None:
+    """Make the final measurements and write the summary, with which the run has ended."""
     run = active.run
-    if not (run.path / _MEASURED).exists():
-        policies = active.setup.policies(active.learner)
-        run.write(_MEASURED, {"policies": measure(run, active.setup, policies, active.progress)})
-    results: dict[str, PolicyResult] = run.read(_MEASURED)["policies"]
-    return results
-
-
-def _summarise(active: ActiveRun, policies: dict[str, PolicyResult]) -> None:
-    """Analyse the traces and write the summary, with which the run has ended."""
-    run = active.run
-    settings = active.setup.config.eval
-    active.progress.stage("Analysing", 1)
-    summary = RunSummary(
-        steps=active.schedule.step,
-        phases=active.schedule.ended,
-        policies=policies,
-        analysis=analyze_run(run, policies, bootstrap=settings.bootstrap, seed=settings.seed),
-        safeguards=_logged_warnings(run),
-    )
-    run.write("summary.json", summary)
-    (run.path / "report.html").unlink(missing_ok=True)  # One that was made in mid-run is out of date.
-    run.set_status("stopped" if active.schedule.stopped else "finished")
+    schedule = active.schedule
+    training = Training(steps=schedule.step, phases=schedule.ended, safeguards=_logged_warnings(run))
+    measure(run, training, active.setup, active.setup.policies(active.learner), active.progress)
+    run.set_status("stopped" if schedule.stopped else "finished")
 
 
 def _logged_warnings(run: RunFolder) -> list[SafeguardWarning]:
@@ -82,12 +60,3 @@ def _logged_warnings(run: RunFolder) -> list[SafeguardWarning]:
         for metrics in run.metrics()
         for name, sentence in metrics.get("warnings", {}).items()
     ]
-
-
-def _report(run: RunFolder, progress: Progress) -> None:
-    """Tidy the folder of a run that has ended, and write its report if it has none."""
-    with writing(run.path):
-        (run.path / _MEASURED).unlink(missing_ok=True)
-    if not (run.path / "report.html").exists():
-        progress.stage("Writing the report", 1)
-        write_report(run.path)

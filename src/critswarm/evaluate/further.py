@@ -1,0 +1,89 @@
+"""Measure a stored run further: `critswarm measure RUN`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from critswarm.config.load import Flat, Layer, load_config
+from critswarm.config.paths import PLUGINS
+from critswarm.errors import UserError
+from critswarm.evaluate.final import Training, ensure_report, measure
+from critswarm.evaluate.remedies import note_probes_cut_short
+from critswarm.progress import Progress
+from critswarm.rollout.stored import opened_run
+from critswarm.runs.folder import RunFolder
+from critswarm.runs.identity import MACHINE_SETTINGS, changed_settings
+from critswarm.runs.measurements import measured_settings, rules_of
+from critswarm.runs.records import RunSummary
+
+_PATHS = ("task.corpus", "model.name", *PLUGINS)
+"""Files may move, so these are compared by their contents once they are loaded."""
+_MAY_CHANGE = ("eval.", "faults.", "model.trust_remote_code", *MACHINE_SETTINGS, *_PATHS)
+_TOTALS = (
+    "eval.tasks",
+    "eval.size_tasks",
+    "eval.probes",
+    "eval.probe_turns",
+    "eval.verdict_turns",
+    "eval.gate_tasks",
+)
+
+
+def measure_run(path: Path, overrides: Sequence[Layer], progress: Progress) -> RunSummary:
+    """Bring the run's measurements up to what its settings and `overrides` ask for."""
+    run = RunFolder.open(path)
+    if run.running:
+        raise UserError(f"{path} has not ended. The command that trained it resumes it, and then measures it")
+    with run.locked():
+        before = run.summary
+        settings = _settings(run, overrides, progress)
+        if settings == before.get("settings"):
+            progress.note(f"{path} has all that these settings ask for, so nothing was played.")
+        else:
+            _measure(run, [*overrides, settings], progress)
+        ensure_report(run, progress)
+        summary = run.summary
+    note_probes_cut_short(run, overrides, progress)
+    return summary
+
+
+def _settings(run: RunFolder, overrides: Sequence[Layer], progress: Progress) -> Flat:
+    """The measurement's own settings. They go on from the last measurement's, under training's faults."""
+    asked = load_config(overrides, base=run.measured_config)
+    changes = changed_settings(run.config, asked)
+    _refuse_another_swarm([key for key in changes if not key.startswith(_MAY_CHANGE)])
+
+    settings = measured_settings(asked)
+    earlier = run.summary.get("settings")
+    if earlier and rules_of(earlier) == rules_of(settings):
+        for key in _TOTALS:
+            if settings[key] < earlier[key]:
+                progress.note(f"{key} stays at {earlier[key]:,}, which the run has already.")
+                settings[key] = earlier[key]
+    return settings
+
+
+def _measure(run: RunFolder, overrides: Sequence[Layer], progress: Progress) -> None:
+    before = run.summary
+    training = Training(
+        steps=before["steps"], phases=before["phases"], safeguards=before.get("safeguards", [])
+    )
+    with opened_run(run.path, overrides, progress) as (setup, learner, changed):
+        _refuse_another_swarm([key for key in changed if not key.startswith("faults.")])
+        if "settings" not in before:
+            progress.note(
+                "The run's episodes were cut off at the report, and its probes suffered no faults, "
+                "so all are played again."
+            )
+        try:
+            measure(run, training, setup, setup.policies(learner), progress)
+        except (KeyboardInterrupt, SystemExit):
+            progress.note("Stopped. The same command goes on from the episodes that have been played.")
+            raise
+
+
+def _refuse_another_swarm(keys: Sequence[str]) -> None:
+    if keys:
+        raise UserError(
+            f"{', '.join(keys)} must be as in training, or the summary would describe another run. "
+            "`measure` takes eval.* and faults.*, and `eval` and `sweep` try the policy under other settings"
+        )

@@ -1,0 +1,105 @@
+"""Where a run's measurements are kept while they are made, and how they take the place of earlier ones."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from critswarm.config.load import Flat, flatten
+from critswarm.config.schema import Config
+from critswarm.runs.files import PARTIAL, sync, write_folder, writing
+from critswarm.runs.folder import LEDGER, MEASUREMENTS, RunFolder
+from critswarm.runs.ledger import Ledger
+
+_RULES_VERSION = 1
+"""Raise it whenever a stored episode would be played or recorded differently."""
+_RULES = ("faults.", "eval.seed", "eval.probe_steps")
+"""The settings of a measurement that change its episodes. The others only say how many to play."""
+
+
+def measured_settings(config: Config) -> Flat:
+    """The settings that a measurement may have apart from its run."""
+    return {key: value for key, value in flatten(config).items() if key.startswith(("eval.", "faults."))}
+
+
+def changed_faults(trained: Config, measured: Config) -> list[str]:
+    """The faults of a measurement that are not those of training, as they are typed."""
+    return [
+        f"faults.{name}={json.dumps(value)}"
+        for name, value in measured.faults
+        if value != getattr(trained.faults, name)
+    ]
+
+
+def rules_of(settings: Flat) -> str:
+    """A name for the rules under which these settings play an episode."""
+    rules = {key: value for key, value in settings.items() if key.startswith(_RULES)}
+    text = json.dumps([_RULES_VERSION, rules], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def ledger_of(run: RunFolder, config: Config) -> Ledger:
+    """The run's episodes under these rules. Other rules have their own ledger, so nothing is pooled."""
+    return Ledger(run.path / LEDGER / rules_of(flatten(config)))
+
+
+@contextmanager
+def draft_of(run: RunFolder, config: Config) -> Iterator[RunFolder]:
+    """A folder that gathers new results, under the settings that they are measured with."""
+    draft = RunFolder(run.path / f"results{PARTIAL}")
+    shutil.rmtree(draft.path, ignore_errors=True)
+    try:
+        draft.set_config(config)
+        yield draft
+    finally:
+        shutil.rmtree(draft.path, ignore_errors=True)
+
+
+def publish(draft: RunFolder, run: RunFolder) -> Path | None:
+    """Make the draft's results the run's, and say where those that they replace are kept.
+
+    The summary comes last, so after a kill it still shows that the measurement has to be finished.
+    """
+    shelf = None
+    if (run.path / "summary.json").exists() and run.summary != draft.summary:
+        shelf = _keep_a_copy(run)
+    with writing(run.path):
+        for name in MEASUREMENTS:
+            target = run.path / name
+            if (draft.path / name).exists():
+                target.parent.mkdir(exist_ok=True)
+                (draft.path / name).replace(target)
+            else:
+                target.unlink(missing_ok=True)
+        sync(run.path)
+    return shelf
+
+
+def _keep_a_copy(run: RunFolder) -> Path:
+    def fill(folder: Path) -> None:
+        for name in MEASUREMENTS:
+            if (run.path / name).exists():
+                (folder / name).parent.mkdir(exist_ok=True)
+                shutil.copyfile(run.path / name, folder / name)
+
+    shelf = run.next_shelf()
+    write_folder(shelf, fill)
+    with writing(run.path):
+        for name in _sweeps_with_faultless_probes(run):
+            (shelf / name).parent.mkdir(exist_ok=True)
+            (run.path / name).replace(shelf / name)
+    return shelf
+
+
+def _sweeps_with_faultless_probes(run: RunFolder) -> list[str]:
+    """The sweeps under faults of a run that the first release measured, whose probes suffered none."""
+    if "settings" in run.summary:
+        return []
+    run_has_faults = any(value for _, value in run.config.faults)
+    return [
+        f"sweeps/{number}.json"
+        for number, sweep in run.sweeps().items()
+        if run_has_faults or any(key.startswith("faults.") for key in sweep.get("changed", ()))
+    ]
