@@ -48,7 +48,7 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Open a report with the network off. The test fails if the page complains or asks for anything."""
-    faults, context = [], browser.new_context(offline=True)
+    faults, context = [], browser.new_context(offline=True, has_touch=True)
 
     def open_report(path, width=1280, ready='#player[aria-busy="false"]'):
         page = context.new_page()

@@ -14,6 +14,7 @@ from critswarm.study.study import study
 
 pytestmark = pytest.mark.browser
 
+READY = '#player[aria-busy="false"]'
 HOSTILE = '</script><img src=x onerror="alert(1)"><!-- {{ 7*7 }} $x^$ &amp;'
 
 
@@ -28,25 +29,23 @@ def episodes(smoke_run):
 
 
 def select(page, episode):
-    group = "After" if episode["policy"] == "trained" else "Before"
+    group = re.compile(f"^{episode['policy'].capitalize()}:")
     task = int(episode["name"].rpartition("/")[2]) + 1
-    option = page.locator("#episode option", has_text=f"{group} training").filter(has_text=f"task {task},")
+    option = page.locator("#episode option", has_text=group).filter(has_text=f"task {task},")
     page.select_option("#episode", option.get_attribute("value"))
-    page.locator('#player[aria-busy="false"]').wait_for()
+    page.locator(READY).wait_for()
 
 
 def click_edge(page, a, b):
-    """With the mouse, at a point of the edge that no agent or other edge covers."""
+    """With the mouse, a little off the middle, where edges often cross."""
     edge = page.locator(f'[data-edge="{min(a, b)}-{max(a, b)}"]')
     page.locator("#swarm").scroll_into_view_if_needed()
     page.mouse.click(
         *edge.evaluate("""edge => {
             const line = edge.firstChild;
-            return [.5, .4, .6, .3, .7, .2, .8]
-                .map(share => line.getPointAtLength(share * line.getTotalLength()))
-                .map(point => point.matrixTransform(line.getScreenCTM()))
-                .map(({x, y}) => [x, y])
-                .find(point => edge.contains(document.elementFromPoint(...point)));
+            const point = line.getPointAtLength(0.4 * line.getTotalLength());
+            const {x, y} = point.matrixTransform(line.getScreenCTM());
+            return [x, y];
         }""")
     )
 
@@ -110,7 +109,7 @@ def test_replays_of_other_task_families(visit, plain_run, blank_figures):
     everyone_answers = {
         **common,
         "broadcasts": [blamed, *needle["broadcasts"][1:]],
-        "ending": "done",
+        "ending": "silence",
         "reporter": None,
         "report": {},
         "answers": [
@@ -130,7 +129,8 @@ def test_replays_of_other_task_families(visit, plain_run, blank_figures):
     ]
     assert not re.search("undefined|null|Reporter|fragment|decoy", page.inner_text("#player"))
     assert page.locator("#swarm .holder").count() == 0
-    assert page.text_content("#causes .node.blamed .tag") == "-0.25"
+    assert page.locator("#causes .node.blamed").count() == 1
+    assert page.locator("#causes .tag").first.text_content() == "-0.25"
     page.select_option("#agent", "1")
     assert "an input: vote 1Answeredblue at step 3" in page.text_content("#inspector")
 
@@ -174,6 +174,30 @@ def test_by_keyboard_alone(visit, report):
         page.keyboard.press(key)
     assert page.inner_text("#inspector h4").startswith("Edge between agents 2 and")
     assert page.evaluate("document.activeElement.id") == "inspector"
+
+
+@pytest.mark.parametrize("away", ["another page", "a section"])
+def test_the_controls_work_after_back(away, visit, report):
+    page = visit(report)
+    page.select_option("#episode", "1")
+    page.locator(READY).wait_for()
+    page.select_option("#agent", "3")
+    if away == "a section":
+        page.locator("nav a").last.click()
+    else:
+        page.goto("about:blank")
+    page.go_back()
+    page.locator(READY).wait_for(timeout=20_000)
+
+    # The menus say what is shown, whichever episode that now is.
+    label = page.locator("#episode option:checked").inner_text()
+    shown = page.inner_text("#inspector h4")
+    assert shown == "Agent 3" if page.input_value("#agent") else label.startswith(shown)
+    page.select_option("#agent", "")
+    assert f"made {label.rpartition(', ')[2]}" in page.inner_text("#inspector")
+    page.focus("#step")
+    page.keyboard.press("Home")
+    assert page.inner_text("#now").startswith("step 0 ")
 
 
 def test_a_phone_needs_no_sideways_scrolling_and_every_picture_loads(visit, report):

@@ -22,7 +22,16 @@ from critswarm.runs.report.figure import Figure, encode_csv
 from critswarm.runs.report.tables import tables
 
 _ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("page.js", "episode.js", "graphs.js", "swarm.js", "causes.js", "inspector.js", "player.js")
+_SCRIPTS = (
+    "page.js",
+    "episode.js",
+    "routes.js",
+    "graphs.js",
+    "swarm.js",
+    "causes.js",
+    "inspector.js",
+    "player.js",
+)
 """They are joined in this order into one script, so each sees the names of the others."""
 _INTERVAL = re.compile(r"\[[-+\d.%]+, [-+\d.%]+\]")
 _MATPLOTLIB_FONTS = re.compile(rb"'DejaVu Sans'[^;\"]*")

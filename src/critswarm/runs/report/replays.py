@@ -17,7 +17,7 @@ from critswarm.runs.report.figure import to_csv
 from critswarm.runs.traces import read_records
 from critswarm.stats.trace import Trace
 
-_GROUPS = {"untrained": "Before training", "trained": "After training"}
+_GROUPS = {"untrained": "Untrained", "trained": "Trained"}
 _MOST_BROADCASTS = 1000
 """The largest episode of a trace that the page can draw."""
 _MOST_AGENTS_FOR_SPRING_LAYOUT = 1024
@@ -73,9 +73,18 @@ class ReplayMenu:
 
     def as_csv(self) -> str:
         """A row for each broadcast."""
-        rows: list[Sequence[object]] = [
-            ("group", "episode", "broadcast", "step", "agent", "parents", "leaf of", "attribution", "text")
-        ]
+        heads = (
+            "group",
+            "episode",
+            "broadcast",
+            "step",
+            "agent",
+            "parents",
+            "leaf of",
+            "attribution",
+            "text",
+        )
+        rows: list[Sequence[object]] = [(*heads, "after the report")]
         for entry in self.entries:
             broadcasts = cast(TracedEpisode, entry.episode)["broadcasts"]
             for number, broadcast in enumerate(broadcasts):
@@ -89,6 +98,7 @@ class ReplayMenu:
                     "; ".join(broadcast["leaf_of"]),
                     broadcast["attribution"],
                     broadcast["text"],
+                    _is_after_report(entry.episode, broadcast["step"]),
                 )
                 rows.append(row)
         return to_csv(rows)
@@ -98,15 +108,15 @@ NO_REPLAYS = ReplayMenu((), "")
 
 
 def stored_replays(stored: StoredReplays) -> ReplayMenu:
-    """A run's own replays: the trained swarm's before the warm start's, and successes before failures."""
+    """A run's own replays: the trained swarm's before the untrained one's, and successes before failures."""
     episodes = sorted(stored["episodes"], key=lambda e: (e["policy"] != "trained", not e["success"]))
     searched = stored["searched"]
     note = (
         "These are the first successes and the first failures among "
-        f"{searched['trained']:,} held-out tasks after training"
+        f"the trained swarm's {searched['trained']:,} held-out tasks"
     )
     if searched.get("untrained"):
-        note += f", and among the first {searched['untrained']:,} of them before it"
+        note += f", and the untrained swarm's among the first {searched['untrained']:,} of them"
     return ReplayMenu([_stored_entry(episode) for episode in episodes], f"{note}.")
 
 
@@ -193,8 +203,13 @@ def _traced_broadcast(trace: Trace, row: int, line: Mapping[str, Any], parents: 
 
 
 def _broadcast_count(episode: Replay | TracedEpisode) -> str:
-    count = len(episode["broadcasts"])
+    """As the score counts them, which is up to the report."""
+    count = sum(not _is_after_report(episode, broadcast["step"]) for broadcast in episode["broadcasts"])
     return "1 broadcast" if count == 1 else f"{count} broadcasts"
+
+
+def _is_after_report(episode: Replay | TracedEpisode, step: int) -> bool:
+    return step > cast(Replay, episode).get("report_step", step)
 
 
 def _places(graph: Sequence[Sequence[int]]) -> list[list[float]]:

@@ -20,9 +20,9 @@ const MARKED_KINDS = [
     kind: "decoy",
     isFinding: false,
     corners: [
-      [0, -1.55],
-      [1.45, 0.9],
-      [-1.45, 0.9],
+      [0, -1.5],
+      [1.3, 0.85],
+      [-1.3, 0.85],
     ],
   },
 ];
@@ -37,6 +37,9 @@ function prepare(stored) {
   episode.everyoneAnswers = "answers" in stored;
   const steps = new Set([...episode.turns, ...episode.broadcasts].map(({ step }) => step));
   episode.steps = [...steps].sort((a, b) => a - b);
+  // A replay whose talk was cut off at the report does not store its step, which is then the last.
+  episode.reportStep = stored.report_step ?? (stored.ending === "report" ? episode.steps.at(-1) : Infinity);
+  episode.isAfterReport = ({ step }) => step > episode.reportStep;
   episode.marks = MARKED_KINDS.filter(({ kind }) => episode.planted.some((item) => item.kind === kind));
   episode.deliveries = findDeliveries(episode);
   return episode;
@@ -64,11 +67,19 @@ function findDeliveries({ broadcasts, graph, hasTurns }) {
 }
 
 /** A sentence or two on what a broadcast earned. It is empty if a trace does not say. */
-function credit({ leaf_of: leafOf, attribution }) {
+function credit(episode, broadcast) {
+  if (episode.isAfterReport(broadcast)) return "It came after the report, and counts for nothing.";
+  const { leaf_of: leafOf, attribution } = broadcast;
   const sentences = [];
   if (leafOf.length) sentences.push(`A leaf of ${leafOf.join(", ")}.`);
   if (attribution !== null) sentences.push(`Attribution ${attribution.toFixed(3)}.`);
   return sentences.join(" ");
+}
+
+/** How a step stands to the report. It is empty for one before it. */
+function besideTheReport({ reportStep }, step) {
+  if (step < reportStep) return "";
+  return step === reportStep ? "at the report" : "after the report";
 }
 
 const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;

@@ -1,11 +1,9 @@
 // The panel beside the graph, which tells of the episode, one agent or one edge.
 // Each `about` function returns a list of nodes, in which false stands for a part that does not apply.
 
-const ENDINGS = {
-  report: "An agent reported.",
+const LAST_CALLS = {
   silence: "The swarm fell silent, and a last call followed.",
   cap: "The swarm reached its cap, and a last call followed.",
-  done: "The task ended the talk.",
 };
 
 // The parts that a panel is made of
@@ -54,20 +52,35 @@ function entry(step, ...parts) {
 // The episode
 
 function aboutEpisode(episode, choose) {
-  const size = `${plural(episode.agents, "agent")} made ${plural(episode.broadcasts.length, "broadcast")}.`;
+  const counted = episode.broadcasts.filter((broadcast) => !episode.isAfterReport(broadcast));
+  const size = `${plural(episode.agents, "agent")} made ${plural(counted.length, "broadcast")}`;
   const hint = note("Choose an agent or an edge to see what happened there.");
-  if (!episode.hasTurns) return [html("h4", {}, `Episode ${episode.name}`), paragraph(size), hint];
+  if (!episode.hasTurns) return [html("h4", {}, `Episode ${episode.name}`), paragraph(`${size}.`), hint];
+  const reported = episode.ending === "report";
+  const ending = reported
+    ? ` up to the report at step ${episode.reportStep}.`
+    : `. ${LAST_CALLS[episode.ending] ?? ""}`;
   return [
     html("h4", {}, `${episode.group}: ${episode.success ? "solved" : "failed"}`),
     paragraph(quote(episode.question)),
     episode.everyoneAnswers ? answersTable(episode, choose) : reportTable(episode),
-    paragraph(`${size} ${ENDINGS[episode.ending]} The reward was ${episode.reward.toFixed(2)}.`),
+    paragraph(`${size}${ending} The reward was ${episode.reward.toFixed(2)}.`),
+    reported && paragraph(afterTheReport(episode)),
     facts([
       !episode.everyoneAnswers && ["Reporter", reporterLink(episode, choose)],
       ...episode.marks.flatMap((mark) => holderFacts(episode, mark, choose)),
     ]),
     hint,
   ];
+}
+
+function afterTheReport(episode) {
+  if (!("report_step" in episode)) return "The talk was cut off there.";
+  const later = episode.broadcasts.filter(episode.isAfterReport);
+  const end = episode.broadcasts.some(({ censored }) => censored) ? "reached its cap" : "fell silent";
+  if (!later.length) return `Nobody broadcast after it, and the swarm ${end}.`;
+  const more = plural(later.length, "more broadcast");
+  return `The swarm made ${more} before it ${end}. That talk is part of the cascades, and changes no score.`;
 }
 
 /** The report, beside the truth if the replay holds that. */
@@ -172,7 +185,8 @@ function turnEntry(episode, turn, choose) {
     actionThought && ["Thought", quote(actionThought)],
     ["Did", quote(turn.action), !turn.parsed && " (it did not parse, so the agent waited)"],
   ];
-  return entry(step, html("b", {}, gate ? `Step ${step}` : `Step ${step}, the last call`), facts(rows));
+  const when = gate ? besideTheReport(episode, step) : "the last call";
+  return entry(step, html("b", {}, when ? `Step ${step}, ${when}` : `Step ${step}`), facts(rows));
 }
 
 function broadcastFacts(episode, broadcast, choose) {
@@ -180,7 +194,7 @@ function broadcastFacts(episode, broadcast, choose) {
   return [
     ["Said", quote(broadcast.text)],
     ["Cause", causes.length ? withCommas(causes) : "no message: this is a root"],
-    credit(broadcast) && ["Credit", credit(broadcast)],
+    credit(episode, broadcast) && ["Credit", credit(episode, broadcast)],
   ];
 }
 
@@ -233,8 +247,9 @@ function effectOf(episode, { to, message, caused }) {
   const tested = turns.filter((turn) => (turn === arrival && turn.gate) || caused.includes(turn.said));
   if (tested.length) return tested.map((turn) => aboutGate(episode, turn, message));
   if (arrival) return paragraph("It arrived at the last call, which has no gate.");
-  const woke = turns.some((turn) => turn.step === episode.broadcasts[message].step + 1);
-  return paragraph(woke ? "It did not fit in the agent's context." : "The episode ended before it was read.");
+  const { censored, step } = episode.broadcasts[message];
+  if (censored && step === episode.steps.at(-1)) return paragraph("The episode ended before it was read.");
+  return paragraph("The agent never read it: it was lost to a fault, or did not fit in the context.");
 }
 
 /** The listener's gate at one turn, with and without a message. */

@@ -16,6 +16,7 @@ function startPlayer() {
   let episode;
   let chosen;
   let graphs; // For each graph, the function that shows a step on it.
+  let loads = 0; // How many episodes have been asked for.
   let timer = null; // Set while the episode plays.
 
   /** Show the slider's step in both graphs and in the inspector. */
@@ -23,7 +24,9 @@ function startPlayer() {
     const step = episode.steps[slider.value];
     const text = `step ${step} of ${episode.steps.at(-1)}`;
     byId("now").textContent = text;
-    slider.setAttribute("aria-valuetext", text);
+    const stage = besideTheReport(episode, step);
+    byId("stage").textContent = stage;
+    slider.setAttribute("aria-valuetext", stage ? `${text}, ${stage}` : text);
 
     const milliseconds = playing && !reducedMotion.matches ? FLIGHT_MILLISECONDS : 0;
     for (const showOnGraph of graphs) showOnGraph({ step, chosen, milliseconds });
@@ -76,22 +79,26 @@ function startPlayer() {
 
   /** Unpack and draw the menu's episode, at its last step. */
   async function load() {
-    const wanted = episodeMenu.value;
+    loads += 1;
+    const thisLoad = loads;
     pause();
     byId("player").setAttribute("aria-busy", true);
-    const stored = await unpack(`replay-${wanted}`).json();
-    if (wanted !== episodeMenu.value) return; // Another was chosen meanwhile.
+    const stored = await unpack(`replay-${episodeMenu.value}`).json();
+    if (thisLoad !== loads) return; // Another was chosen meanwhile.
 
     episode = prepare(stored);
     graphs = [drawSwarm(episode, choose), drawCauses(episode, choose)];
     slider.max = episode.steps.length - 1;
     slider.value = slider.max;
+    const reportIndex = episode.steps.indexOf(episode.reportStep);
+    byId("report-tick").replaceChildren(...(reportIndex < 0 ? [] : [html("option", { value: reportIndex })]));
     agentMenu.replaceChildren(
       html("option", { value: "" }, "the episode"),
       html("option", { value: "edge", hidden: "", disabled: "" }, "an edge"),
       ...episode.names.map((name, agent) => html("option", { value: agent }, `agent ${name}`)),
     );
     inspect({});
+    for (const control of [playButton, slider, agentMenu]) control.disabled = false;
     byId("player").setAttribute("aria-busy", false);
   }
 
@@ -104,6 +111,7 @@ function startPlayer() {
     pause();
     showStep();
   });
+  addEventListener("pagehide", pause);
   load();
 }
 

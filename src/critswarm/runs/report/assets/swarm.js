@@ -1,49 +1,65 @@
 // The swarm's graph at one step. Lengths are in the units of its viewBox, which is 600 wide.
 
 const SWARM_RADIUS = 262;
-const LEAST_MARKED_RADIUS = 8;
-const LEAST_NAMED_RADIUS = 10;
+const LEAST_NAMED_RADIUS = 9.5;
+// In an agent's radii: how far its shape and its ring extend, how near an edge may come to another agent, and
+// how near it comes where it turns aside. Seats are over 5 radii apart, so there is always room to turn.
+const REACH = 1.6;
+const CLEARANCE = 2;
+const BERTH = 2.5;
+const FLIGHT_FRAMES = 12;
 
 /** Draw the graph, and return the function that shows a step on it. */
 function drawSwarm(episode, choose) {
   const { broadcasts, deliveries, graph, turns } = episode;
   // The agents together cover about the same area at any N.
-  const radius = Math.max(2.5, Math.min(16, 95 / Math.sqrt(graph.length)));
+  const radius = Math.min(16, 80 / Math.sqrt(graph.length));
   const places = episode.places.map(([x, y]) => [x * SWARM_RADIUS, y * SWARM_RADIUS]);
-  const edges = drawEdges(episode, places, choose);
-  const nodes = places.map((place, agent) => drawAgent(episode, agent, place, radius, choose));
+  const lines = drawEdges(episode, places, radius);
+  const agents = places.map((place, agent) => drawAgent(episode, agent, place, radius));
+  const edges = lines.map(({ element }) => element);
+  const nodes = agents.map(({ element }) => element);
+  const tags = agents.map((agent) => agent.tags);
   const packets = svg("g", {});
 
-  // Tagged agents go on top, so that no neighbour hides a tag.
-  const isTagged = (node) => node.querySelector(".tag") !== null;
-  const stacked = [...nodes.filter((node) => !isTagged(node)), ...nodes.filter(isTagged)];
-  byId("swarm").replaceChildren(svg("g", {}, edges), packets, svg("g", {}, stacked));
-  byId("swarm").style.setProperty("--causal", Math.max(1.5, radius / 5));
-  makeWalkable(nodes);
+  const canvas = byId("swarm");
+  canvas.replaceChildren(svg("g", {}, edges), packets, svg("g", {}, nodes), svg("g", {}, tags));
+  canvas.style.setProperty("--causal", Math.max(1.2, radius / 4.5));
+  makeChoosable(canvas, agents, lines, choose);
   drawLegend(episode);
+
+  const routes = new Map(lines.map(({ element, route }) => [element.dataset.edge, route]));
+  function routeOf({ from, to }) {
+    const route = routes.get(edgeKey(from, to));
+    return from < to ? route : [...route].reverse();
+  }
 
   return ({ step, chosen, milliseconds }) => {
     const agentsOf = (events) => events.map(({ agent }) => String(agent));
+    const spoken = broadcasts.filter((broadcast) => broadcast.step < step);
     setClasses(nodes, "agent", {
       heard: agentsOf(turns.filter((turn) => turn.step <= step && turn.heard.length > 0)),
-      spoke: agentsOf(broadcasts.filter((broadcast) => broadcast.step < step)),
+      "spoke-after": agentsOf(spoken.filter(episode.isAfterReport)),
+      spoke: agentsOf(spoken.filter((broadcast) => !episode.isAfterReport(broadcast))),
       speaking: agentsOf(broadcasts.filter((broadcast) => broadcast.step === step)),
       chosen: "agent" in chosen ? agentsOf([chosen]) : [],
     });
 
     const edgesOf = (crossings) => crossings.map(({ from, to }) => edgeKey(from, to));
-    const hasHappened = (number) => broadcasts[number].step <= step;
+    const causalBy = (last) =>
+      edgesOf(deliveries.filter(({ caused }) => caused.some((number) => broadcasts[number].step <= last)));
     const onTheirWay = deliveries.filter(({ message }) => broadcasts[message].step === step);
     setClasses(edges, "edge", {
-      causal: edgesOf(deliveries.filter(({ caused }) => caused.some(hasHappened))),
+      "causal-after": causalBy(step),
+      causal: causalBy(Math.min(step, episode.reportStep)),
       active: edgesOf(onTheirWay),
       near: "agent" in chosen ? graph[chosen.agent].map((other) => edgeKey(chosen.agent, other)) : [],
       chosen: "edge" in chosen ? [edgeKey(...chosen.edge)] : [],
     });
 
-    packets.replaceChildren(
-      ...onTheirWay.map(({ from, to }) => drawPacket(places[from], places[to], radius, milliseconds)),
-    );
+    // In a trace, an agent's own broadcast may be a cause of its next. That one crosses no edge.
+    const crossing = onTheirWay.filter(({ from, to }) => from !== to);
+    packets.replaceChildren(...crossing.map((delivery) => drawPacket(routeOf(delivery), radius, milliseconds)));
   };
 }
 
@@ -55,19 +71,24 @@ function setClasses(elements, key, membersByClass) {
   }
 }
 
-function drawEdges({ deliveries, graph }, places, choose) {
+/** Each edge, on a route from its lower agent that goes around all others. */
+function drawEdges({ deliveries, graph }, places, radius) {
   const pairs = graph.flatMap((neighbours, a) => neighbours.filter((b) => a < b).map((b) => [a, b]));
-  // Where edges cross, a click should find the one that carried something, so those go on top.
-  const usedKeys = new Set(deliveries.map(({ from, to }) => edgeKey(from, to)));
-  const isUsed = ([a, b]) => usedKeys.has(edgeKey(a, b));
-  const stacked = [...pairs.filter((pair) => !isUsed(pair)), ...pairs.filter(isUsed)];
-  return stacked.map(([a, b]) => {
-    const attributes = { class: "edge", "data-edge": edgeKey(a, b), onclick: () => choose({ edge: [a, b] }) };
-    return wire(attributes, places[a], places[b]);
+  const causalKeys = new Set(
+    deliveries.filter(({ caused }) => caused.length > 0).map(({ from, to }) => edgeKey(from, to)),
+  );
+  const isCausal = ([a, b]) => causalKeys.has(edgeKey(a, b));
+  const causalOnTop = [...pairs.filter((pair) => !isCausal(pair)), ...pairs.filter(isCausal)];
+  return causalOnTop.map(([a, b]) => {
+    const others = places.filter((_, agent) => agent !== a && agent !== b);
+    const route = routeAround(places[a], places[b], others, CLEARANCE * radius, BERTH * radius);
+    const element = wire({ class: "edge", "data-edge": edgeKey(a, b) }, route, 2 * radius);
+    return { element, route, choice: { edge: [a, b] } };
   });
 }
 
-function drawAgent(episode, agent, [x, y], radius, choose) {
+/** An agent as a target, with the `tags` that are written beside it. */
+function drawAgent(episode, agent, [x, y], radius) {
   const held = (kind) => episode.planted.filter((item) => item.agent === agent && item.kind === kind);
   const marks = episode.marks.filter(({ kind }) => held(kind).length > 0);
   const findings = marks
@@ -83,37 +104,42 @@ function drawAgent(episode, agent, [x, y], radius, choose) {
   if (reports) roles.push("reports");
   const label = roles.join(", ");
 
-  const size = marks.length ? Math.max(radius, LEAST_MARKED_RADIUS) : radius;
-  const tag = (text, offset) => svg("text", { class: "tag", y: offset, "font-size": 14 }, text);
-  return svg(
+  const element = svg(
     "g",
     {
       class: marks.length ? "node holder" : "node",
       "data-agent": agent,
       "aria-label": label,
       transform: `translate(${x} ${y})`,
-      onclick: () => choose({ agent }),
     },
     svg("title", {}, label),
-    reports && svg("circle", { class: "ring", r: 1.3 * size + 4 }),
-    outline(size, marks[0]?.corners),
-    radius >= LEAST_NAMED_RADIUS && nameInNode(episode.names[agent], 0.9 * radius),
-    findings.length > 0 && tag([...findings, ...otherKinds].join(" + "), -1.4 * size - 10),
-    reports && tag("reporter", 1.4 * size + 12),
+    reports && svg("circle", { class: "ring", r: 1.5 * radius }),
+    outline(radius, marks[0]?.corners),
+    radius >= LEAST_NAMED_RADIUS && nameInNode(episode.names[agent], radius),
   );
+  const reach = REACH * radius;
+  const tag = (text, offset) => svg("text", { class: "tag", x, y: y + offset, "font-size": 14 }, text);
+  const tags = [
+    findings.length > 0 && tag([...findings, ...otherKinds].join(" + "), -reach - 8),
+    reports && tag("reporter", reach + 8),
+  ];
+  return { element, tags, place: [x, y], reach, choice: { agent } };
 }
 
 /** A message as an arrowhead just short of its listener. It flies there from the sender if given time to. */
-function drawPacket([fromX, fromY], [toX, toY], agentRadius, milliseconds) {
-  const length = Math.hypot(toX - fromX, toY - fromY);
-  const angle = Math.atan2(toY - fromY, toX - fromX);
-  const along = (distance) =>
-    `translate(${fromX}px, ${fromY}px) rotate(${angle}rad) translate(${distance}px)`;
-  const arrived = along(Math.max(length - 2.1 * agentRadius, length / 2));
+function drawPacket(route, agentRadius, milliseconds) {
+  const flight = routeLength(route) - 2.1 * agentRadius;
+  const [x, y] = pointAlong(route, flight);
+  const [listenerX, listenerY] = route.at(-1);
+  const heading = Math.atan2(listenerY - y, listenerX - x);
+  const frames = Array.from({ length: FLIGHT_FRAMES + 1 }, (_, frame) => {
+    const [frameX, frameY] = pointAlong(route, (flight * frame) / FLIGHT_FRAMES);
+    return { transform: `translate(${frameX}px, ${frameY}px) rotate(${heading}rad)` };
+  });
 
-  const packet = arrowhead(Math.max(4, agentRadius / 2));
-  packet.style.transform = arrived;
-  if (milliseconds) packet.animate([{ transform: along(0) }, { transform: arrived }], milliseconds);
+  const packet = arrowhead(Math.max(3.5, agentRadius / 2));
+  packet.style.transform = frames.at(-1).transform;
+  if (milliseconds) packet.animate(frames, milliseconds);
   return packet;
 }
 
@@ -126,6 +152,7 @@ function arrowhead(size) {
 
 function drawLegend(episode) {
   const node = (state, corners) => svg("g", { class: state }, outline(7, corners));
+  const edge = (state) => svg("g", { class: state }, svg("path", { class: "wire", d: "M-10,0H10" }));
   const item = (text, picture) =>
     html("li", {}, svg("svg", { viewBox: "-12 -12 24 24", "aria-hidden": true }, picture), text);
 
@@ -137,7 +164,13 @@ function drawLegend(episode) {
     item("speaks now", node("speaking")),
     item("has spoken", node("spoke")),
     item("message on its way", arrowhead(7)),
-    item("caused a broadcast", wire({ class: "causal" }, [-10, 0], [10, 0])),
+    item("caused a broadcast", edge("causal")),
   );
+  if (episode.broadcasts.some(episode.isAfterReport)) {
+    items.push(
+      item("spoke only after the report", node("spoke-after")),
+      item("caused one after the report", edge("causal-after")),
+    );
+  }
   byId("swarm-legend").replaceChildren(...items);
 }
