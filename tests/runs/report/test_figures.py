@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
+from types import UnionType
+from typing import Union, get_args, get_origin, get_type_hints, is_typeddict
 from xml.etree import ElementTree
 
 import networkx as nx
@@ -15,12 +17,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from critswarm.runs.records import StepMetrics
 from critswarm.runs.report.contents import arrange
 from critswarm.runs.report.curves import Curves
 from critswarm.runs.report.draw import plotting
 from critswarm.runs.report.figure import Figure, Series, to_csv
 from critswarm.runs.report.material import Material, Sample
+from critswarm.runs.report.metric_names import NAMES
 from critswarm.runs.report.scaling import information
+from critswarm.runs.report.tables import tables
 from critswarm.stats.analysis import analyze
 from critswarm.stats.cascades import find_cascades
 from critswarm.stats.information import fit_information_decay
@@ -87,6 +92,11 @@ def test_distributions_and_their_fits(material, figures, cascades, kind, quantit
     support = np.arange(fit["xmin"], fit["xmax"] + 1.0)
     first, beyond = survival([fit["xmin"] - 0.5, fit["xmax"] + 0.5])
     mass = (first - beyond) * support ** -fit["exponent"] / (support ** -fit["exponent"]).sum()
+    assert ("fit" in drawn) == (fit["exponent"] > 0 and fit["xmax"] / fit["xmin"] >= 10**0.5)
+    assert f"= {fit['exponent']:.2f} from {fit['xmin']} to" in figures[f"{quantity}-{kind}-trace"].subject
+    if "fit" not in drawn:
+        assert kind == "productive"
+        return
     x, y, *_ = drawn["fit"]
     assert (x[0], x[-1]) == (fit["xmin"], fit["xmax"])
     assert y == pytest.approx([beyond + mass[support >= least].sum() for least in x])
@@ -185,7 +195,9 @@ def test_long_curves_keep_means_spikes_and_phase_ends():
         [fmean(m["step"] for m in block), *(f([m["kl"] for m in block]) for f in (fmean, min, max))]
         for block in blocks
     ]
-    assert pytest.approx(np.array(expected)) == numbers(figure)["training"].T
+    *drawn, phases = numbers(figure)["training"]
+    assert pytest.approx(np.array(expected)) == np.transpose(drawn)
+    assert list(phases) == [block[0]["phase"] for block in blocks]
     assert np.isnan(figure.series[0].y[10]), "the line must break where the phase ends"
     assert [row["kl"] for row in csv.DictReader(io.StringIO(curves.as_csv()))] == [
         str(m["kl"] or "") for m in metrics
@@ -208,3 +220,93 @@ def test_formulas_stay_text_and_negative_numbers_stay_numbers():
         *cells[5:7],
         "-0.5",
     ]
+
+
+def words(figure):
+    """The text of the saved picture."""
+    with plotting() as plotter:
+        texts = ElementTree.fromstring(plotter.draw(figure, "svg")).findall(".//{*}text")
+    # The heading is written from its last line up.
+    return " ".join(text.text.strip() for text in reversed(texts))
+
+
+def test_saved_pictures_say_what_they_show(material, figures):
+    scaling = material.analysis["scaling"]["all"]
+    exponent = f"τₛ = {scaling['size']['exponent']:.2f}"
+    distribution = words(figures["size-all-trace"])
+    assert "This trace: all cascades 500 cascades at N = 128" in distribution
+    assert f"power law, {exponent}" in distribution
+    collapse = scaling["collapse"]
+    found = (
+        f"residual of {collapse['residual']:.3f}, at {exponent} and 1/σ = {collapse['cutoff_exponent']:.2f}"
+    )
+    assert found in words(figures["collapse-all"])
+
+    (curve,) = Curves([{"step": 1, "phase": 1, "kl": 3.0}, {"step": 2, "phase": 3, "kl": 4.0}]).topics()[
+        "Losses and health"
+    ]
+    assert "Phase 1, the swarm learns the task; 3, swarm sizes are mixed." in words(curve)
+
+
+def test_no_power_law_is_drawn_through_one_peak():
+    trace = relay.simulate(RelayProcess(2.0), [32, 64], 80, np.random.default_rng(0))
+    analysis = analyze(trace, bootstrap=0, references=False)
+    sample = Sample("trace", "This trace", find_cascades(trace), analysis["scaling"])
+    material = Material(Path("trace.jsonl"), analysis, [sample])
+    drawn = {figure.name: figure for figure in arrange(material).figures()}
+    assert analysis["scaling"]["all"]["size"] and analysis["scaling"]["all"]["duration"]
+    assert not [name for name, figure in drawn.items() if "fit" in numbers(figure)]
+    assert "one peak" in drawn["size-all-trace"].subject
+    assert all("one peak" in row["notes"] for row in tables(material)["fits"].rows)
+
+    sizes = sample.cascades.size[sample.cascades.agents == 64]
+    shares, at_or_above, *_ = numbers(drawn["collapse-all"])["N = 64"]
+    assert at_or_above == pytest.approx([(sizes >= 64 * share).mean() for share in shares])
+
+
+def test_the_tables_of_a_trace_keep_every_digit(material):
+    found = {
+        name: list(csv.DictReader(io.StringIO(table.files()[f"{name}.csv"].decode("utf-8-sig"))))
+        for name, table in tables(material).items()
+    }
+    analysis = material.analysis
+    assert list(found) == ["criteria", "fits", "scaling"] and len(found["fits"]) == 4
+    for row in found["fits"]:
+        fit = analysis["scaling"][row["cascades"]][row["quantity"]]
+        assert (float(row["exponent"]), int(row["xmin"])) == (fit["exponent"], fit["xmin"])
+        assert float(row["lognormal_p_value"]) == fit["lognormal"]["p_value"]
+    for row in found["scaling"]:
+        scaling = analysis["scaling"][row["cascades"]]
+        assert float(row["relation_gap"]) == scaling["relation"]["gap"]
+        assert float(row["collapse_residual"]) == scaling["collapse"]["residual"]
+    for row, key in zip(found["criteria"][1:3], ("branching_ratio", "growth_exponent"), strict=True):
+        assert {part: float(row[part]) for part in ("value", "low", "high")} == analysis[key]
+
+
+def test_information_has_its_intervals(material):
+    found = fit_information_decay(np.array([1.0, 2.0]), np.array([0.9, 0.5]), [50, 50])
+    found["points"][0] |= {"low": 0.75, "high": 1.25}
+    figure = information(replace(material, diagnostics=[{"step": 9, "phase": 2, "information": found}]))
+    np.testing.assert_equal(numbers(figure)["measured"].T, [[1, 0.9, 0.75, 1.25], [2, 0.5, np.nan, np.nan]])
+    assert "Error bars are 95% intervals" in figure.explanation()
+
+
+def example_of(shape):
+    """A value of this type in which every number is there."""
+    if is_typeddict(shape):
+        return {key: example_of(part) for key, part in get_type_hints(shape).items()}
+    if get_origin(shape) is dict:
+        return {"1": example_of(get_args(shape)[1])}
+    if get_origin(shape) in (UnionType, Union):
+        return example_of(get_args(shape)[0])
+    return 1 if shape in (int, float) else None
+
+
+def test_every_metric_has_a_plain_name():
+    topics = Curves([example_of(StepMetrics)]).topics()
+    assert [figure.name for figure in topics.get("Other", [])] == []
+    figures = [figure for topic in topics.values() for figure in topic]
+    assert len(figures) == len(NAMES)
+    for figure in figures:
+        shown = [figure.title, figure.y_label, *(series.legend for series in figure.series)]
+        assert not re.search("[_/]", " ".join(shown)), figure.name

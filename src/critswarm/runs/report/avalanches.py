@@ -10,12 +10,13 @@ from critswarm.config.schema import Config
 from critswarm.runs.report import commands
 from critswarm.runs.report.figure import Figure, Missing, Panel, Series
 from critswarm.runs.report.material import Material, Sample
-from critswarm.runs.report.wording import interval, sentence
+from critswarm.runs.report.wording import exponent, sentence
 from critswarm.stats.arrays import Flags, Ints
 from critswarm.stats.cascades import Cascades
 from critswarm.stats.powerlaw.law import log_survival
 from critswarm.stats.powerlaw.sample import kaplan_meier
 from critswarm.stats.results import REJECTION_LEVEL, FitResult, LikelihoodRatioResult
+from critswarm.stats.scaling import Scaling
 
 Quantity = Literal["size", "duration"]
 
@@ -61,7 +62,7 @@ def sampling_note(config: Config, samples: Sequence[Sample]) -> str:
     sentences += [_LEAVES[test] for test in tests]
     if len(tests) > 1:
         sentences.append(
-            "So productive cascades before and after are defined differently, and a difference between "
+            "So the two sets of productive cascades are defined differently, and a difference between "
             "them need not come from training. The panels of all cascades do not depend on leaves."
         )
     if group_size > 1 and not all(sample.final for sample in samples):
@@ -74,7 +75,7 @@ def _leaf_test(config: Config, sample: Sample) -> str:
 
 
 def distributions(material: Material, quantity: Quantity) -> list[Panel]:
-    """A row for each kind of cascade, with before beside after, all on one scale."""
+    """A row for each kind of cascade, with the earlier sample beside the later, all on one scale."""
     panels = [_panel(material, sample, kind, quantity) for kind in KINDS for sample in material.samples]
     drawn = [series for panel in panels if isinstance(panel, Figure) for series in panel.series]
     if not drawn:
@@ -103,27 +104,37 @@ def _panel(material: Material, sample: Sample, kind: str, quantity: Quantity) ->
     if earlier_agents != agents and len(comparable):
         series.append(observed(f"observed, N = {earlier_agents}", getattr(comparable, quantity), tone=1))
 
+    if in_one_peak(sample, kind):
+        series = [joined_from_one(points) for points in series]
+
     labels = LABELS[quantity]
-    caption = f"{len(values):,} at N = {agents}, of which {censored.sum():,} censored. "
+    counted = f"{len(values):,} cascades at N = {agents}, of which {censored.sum():,} censored."
     if material.config and kind == "productive":
-        caption += f"Productive by {_leaf_test(material.config, sample)} leaves. "
+        counted += f" Productive by {_leaf_test(material.config, sample)} leaves."
     fit = scaling[quantity]
+    why_not = why_no_power_law(sample, kind, quantity)
     if fit is None:
-        caption += f"No fit: {scaling['missing'][quantity]}."
+        found = f"No fit: {scaling['missing'][quantity]}."
+    elif why_not:
+        forced = f"{labels.exponent} = {exponent(fit)} from {fit['xmin']} to {fit['xmax']}"
+        found = f"No power law is drawn, since {why_not}. A forced fit gives {forced}."
     else:
+        found = _described(fit, labels.exponent)
+    if fit:
         if censored.any():
             x = np.unique(values)
             y = kaplan_meier(values, censored, at=x).tolist()
             series.append(Series("allowing for censoring", x.tolist(), y, "step", tone=2))
-        series.append(_fitted(fit, values, censored))
-        caption += _described(fit, labels.exponent)
+        if not why_not:
+            series.append(_fitted(fit, labels.exponent, values, censored))
     return Figure(
         f"{quantity}-{kind}-{sample.name}",
         title,
         x_label=labels.x,
         y_label=labels.y,
         series=series,
-        caption=caption,
+        caption=" ".join([counted, found, *(_rivals_and_notes(fit) if fit and not why_not else ())]),
+        subject=f"{counted} {found}",
         log=True,
     )
 
@@ -141,16 +152,32 @@ def observed(label: str, values: Ints, tone: int = 0) -> Series:
     return Series(label, x.tolist(), (at_or_above / len(values)).tolist(), "points", tone)
 
 
-def why_no_power_law(fit: FitResult) -> str | None:
-    """Why a fit describes no tail whatever its p, or None if it may."""
+def joined_from_one(points: Series) -> Series:
+    """A distribution as a line that starts at 1. The points of a narrow peak alone would hardly show."""
+    start = [1] if points.x[0] > 1 else []
+    return replace(points, x=[*start, *points.x], y=[*start, *points.y], style="joined")
+
+
+def in_one_peak(sample: Sample, kind: str) -> bool:
+    """Whether the fitted sizes form one peak with no tail, as the criteria judge it."""
+    return Scaling(of_kind(sample, kind, sample.scaling[kind]["fitted_agents"])).peak is not None
+
+
+def why_no_power_law(sample: Sample, kind: str, quantity: Quantity) -> str | None:
+    """Why a fit describes no tail whatever its p. None if it may, or if there is no fit."""
+    fit = sample.scaling[kind][quantity]
+    if fit is None:
+        return None
+    if in_one_peak(sample, kind):
+        return "the sizes sit in one peak with no tail"
     if fit["decades"] < _FEWEST_DECADES:
         return "the fitted range spans less than half a decade"
-    if fit["exponent"] <= 1:
-        return "an exponent of 1 or less describes no tail"
+    if fit["exponent"] <= 0:
+        return "the fitted law does not fall"
     return None
 
 
-def _fitted(fit: FitResult, values: Ints, censored: Flags) -> Series:
+def _fitted(fit: FitResult, symbol: str, values: Ints, censored: Flags) -> Series:
     """The fitted law. It covers x_min to x_max, so it is scaled to the share of cascades in that range."""
     xmin = fit["xmin"]
     xmax = fit["xmax"]
@@ -158,19 +185,27 @@ def _fitted(fit: FitResult, values: Ints, censored: Flags) -> Series:
     x = np.unique(np.geomspace(xmin, xmax, _FIT_POINTS).round().astype(np.int64))
     from_xmin, beyond_xmax = kaplan_meier(values, censored, at=np.array([xmin, xmax + 1]))
     y = beyond_xmax + (from_xmin - beyond_xmax) * np.exp(log_survival(fit["exponent"], x, xmin, xmax))
-    return Series("fit", x.tolist(), y.tolist(), "fit")
+    rejected = fit["p_value"] is not None and fit["p_value"] < REJECTION_LEVEL
+    legend = f"{'rejected power law' if rejected else 'power law'}, {symbol} = {exponent(fit)}"
+    # A law that the data reject is drawn faintly, as a guide is.
+    return Series(
+        "fit", x.tolist(), y.tolist(), "guide" if rejected else "fit", 2 if rejected else 0, legend=legend
+    )
 
 
 def _described(fit: FitResult, symbol: str) -> str:
-    exponent = interval({"value": fit["exponent"], "low": fit["low"], "high": fit["high"]})
-    sentences = [
-        f"{symbol} = {exponent} from {fit['xmin']} to {fit['xmax']} "
-        f"({fit['decades']:.2f} decades, {fit['n_tail']:,} cascades), {_goodness_of_fit(fit)}.",
+    return (
+        f"{symbol} = {exponent(fit)} from {fit['xmin']} to {fit['xmax']} "
+        f"({fit['decades']:.2f} decades, {fit['n_tail']:,} cascades), {_goodness_of_fit(fit)}."
+    )
+
+
+def _rivals_and_notes(fit: FitResult) -> list[str]:
+    return [
         f"Against a lognormal the data favour {_favoured(fit['lognormal'])}, "
         f"and against an exponential {_favoured(fit['exponential'])}.",
         *map(sentence, fit["notes"]),
     ]
-    return " ".join(sentences)
 
 
 def _goodness_of_fit(fit: FitResult) -> str:

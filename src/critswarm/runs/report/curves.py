@@ -4,54 +4,17 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
 
 from critswarm.runs.records import OpenEstimate, StepMetrics
 from critswarm.runs.report.figure import MEASURES, Figure, PhaseSpan, Series, estimate_of, to_csv
+from critswarm.runs.report.metric_names import NAMES, OPTIONAL, TOPICS, name_of
+from critswarm.runs.report.wording import PHASES
 from critswarm.runs.scalars import scalars
 
-_TOPICS = {
-    "The task": {
-        "success": ("Success", "share of episodes"),
-        "efficiency": ("Efficiency-weighted success", "E"),
-        "reward": ("Reward", "R"),
-        "fill_rate": ("Right parts of the answer", "share of episodes"),
-        "budget_used": ("Reading budget used", "share of the budget"),
-        "agents": ("Swarm size", "agents"),
-    },
-    "Communication": {
-        "broadcasts": ("Broadcasts", "broadcasts per episode"),
-        "mean_gate": ("Mean gate", "probability of speaking"),
-        "turns": ("Turns", "turns per episode"),
-        "productive_share": ("Productive cascades", "share of cascades"),
-        "censored_share": ("Censored cascades", "share of cascades"),
-        "information": ("Information along causal edges", "Î (nats)"),
-        "sizes/mean": ("Mean cascade size", "broadcasts"),
-        "sizes/max": ("Largest cascade", "broadcasts"),
-        "durations/mean": ("Mean cascade duration", "steps"),
-        "durations/max": ("Longest cascade", "steps"),
-        "attribution_gini": ("Inequality of attribution", "Gini coefficient"),
-        "attribution_max_over_median": ("Largest attribution", "max ÷ median of those above 0"),
-    },
-    "Losses and health": {
-        "loss": ("Total loss", "loss"),
-        "loss_grpo": ("GRPO loss", "loss"),
-        "loss_mi": ("MI loss", "loss"),
-        "loss_sparse": ("Sparsity loss", "loss"),
-        "kl": ("KL to the warm start", "nats"),
-        "text_kl": ("KL of the text tokens", "nats"),
-        "clip_share": ("Clipped by PPO", "share"),
-        "grad_norm": ("Gradient norm", "norm"),
-        "logprob_gap": ("Sampler against learner", "largest log-probability gap"),
-        "parse_failures": ("Actions that did not parse", "share of turns"),
-        "corrupt_messages": ("Messages with an unseen value", "share of broadcasts"),
-        "seconds": ("Time per stage", "seconds"),
-    },
-}
-"""Each metric's title and axis label, by topic. One that is not listed is drawn under its own name."""
-_LABELS = {metric: labels for topic in _TOPICS.values() for metric, labels in topic.items()}
 _ONLY_LINE = "training"
 """The label of a metric that is one number, and so has one line."""
 _MOST_CHECKS = 40
@@ -88,7 +51,7 @@ class Curves:
     def topics(self) -> dict[str, list[Figure]]:
         """The figures of each topic that has any."""
         lines = self._lines_by_metric()
-        layout = {**_TOPICS, "Other": [metric for metric in lines if metric not in _LABELS]}
+        layout = {**TOPICS, "Other": [metric for metric in lines if metric not in NAMES]}
         topics = {}
         for topic, metrics in layout.items():
             figures = [self._figure(metric, lines[metric]) for metric in metrics if metric in lines]
@@ -99,7 +62,7 @@ class Curves:
     def unmeasured(self) -> list[str]:
         """The titles of the usual metrics that no step had anything to measure on."""
         measured = self._lines_by_metric()
-        return [title for metric, (title, _) in _LABELS.items() if metric not in measured]
+        return [name.title for metric, name in NAMES.items() if metric not in (*measured, *OPTIONAL)]
 
     def _lines_by_metric(self) -> dict[str, dict[str, str]]:
         """For each metric, the column of each of its lines by the line's label."""
@@ -115,15 +78,19 @@ class Curves:
         return lines
 
     def _figure(self, metric: str, lines: Mapping[str, str]) -> Figure:
-        title, unit = _LABELS.get(metric, (metric, metric))
-        series = [self._curve(label, column, tone) for tone, (label, column) in enumerate(lines.items())]
+        name = name_of(metric)
+        title = name.title
+        series = [
+            replace(self._curve(label, column, tone), legend=name.line(label))
+            for tone, (label, column) in enumerate(lines.items())
+        ]
         checks = self._checks(metric)
         if len(checks) > _MOST_CHECKS:
             series.append(self._curve("held out", f"held_out/{metric}", len(series)))
         elif checks:
             series.append(Series.of_estimates("held out, with 95% interval", checks, "points", len(series)))
         elif len(series) == 1 and _ONLY_LINE not in lines:
-            title = f"{title}: {series[0].label}"  # A lone line gets no legend.
+            title = f"{title}: {series[0].legend}"  # A lone line gets no legend.
 
         # Every y axis takes in 0, and one with nothing but zeros goes up to 1.
         first_step = self._phases[0].first
@@ -131,10 +98,21 @@ class Curves:
         values = np.concatenate([self._columns[column] for column in lines.values()])
         if not values[np.isfinite(values)].any():
             cover.append((first_step, 1))
-        name = "training-" + re.sub(r"[^a-z0-9]+", "-", metric.lower())
         return Figure(
-            name, title, x_label="step", y_label=unit, series=series, phases=self._phases, cover=cover
+            "training-" + re.sub(r"[^a-z0-9]+", "-", metric.lower()),
+            title,
+            x_label="step",
+            y_label=name.unit,
+            series=series,
+            phases=self._phases,
+            cover=cover,
+            subject=self._subject(),
         )
+
+    def _subject(self) -> str:
+        blocks = f"Means of {self.block} training steps, and their range. " if self.block > 1 else ""
+        phases = "; ".join(f"{span.phase}, {PHASES[span.phase].lower()}" for span in self._phases)
+        return f"{blocks}Phase {phases}."
 
     def _checks(self, metric: str) -> list[tuple[int, OpenEstimate]]:
         """The step and the estimate of each held-out check, if checks measure this metric."""

@@ -95,15 +95,28 @@ class Figure:
     A saved picture has it under the title. The page, which has the caption, shows neither in the picture.
     """
 
+    def explanation(self) -> str:
+        """The subject, or else the caption, and what the error bars are."""
+        has_bars = any(
+            not all(map(math.isnan, series.low or ())) for series in self.series if series.style != "curve"
+        )
+        has_shading = any(mark.low is not None and mark.high is not None for mark in self.marks)
+        text = self.subject or self.caption
+        if has_bars or has_shading:
+            text += f" Error bars {'and shading ' if has_shading else ''}are 95% intervals."
+        return text.strip()
+
     def as_csv(self) -> str:
-        """A row for each point that is drawn, and one for each mark."""
-        lines: list[Sequence[object]] = [("series", self.x_label, self.y_label, "low", "high")]
+        """A row for each point that is drawn, and one for each mark. A training curve's have their phases."""
+        head = ["series", self.x_label, self.y_label, "low", "high"]
+        lines: list[Sequence[object]] = [[*head, "phase"] if self.phases else head]
         for series in self.series:
             blank = [None] * len(series.x)
             points = zip(series.x, series.y, series.low or blank, series.high or blank, strict=True)
             for x, y, low, high in points:
                 if not math.isnan(y):
-                    lines.append((series.label, self.rows[int(x)] if self.rows else x, y, low, high))
+                    phase = [span.phase for span in self.phases if span.first <= x <= span.last]
+                    lines.append((series.label, self.rows[int(x)] if self.rows else x, y, low, high, *phase))
         lines += [(mark.label, mark.x, None, mark.low, mark.high) for mark in self.marks]
         return to_csv(lines)
 

@@ -19,6 +19,7 @@ from critswarm.runs.report.answers import answers
 from critswarm.runs.report.contents import Contents
 from critswarm.runs.report.draw import Plotter, plotting
 from critswarm.runs.report.figure import Figure, encode_csv
+from critswarm.runs.report.glyphs import glyphs
 from critswarm.runs.report.tables import tables
 
 _ASSETS = Path(__file__).parent / "assets"
@@ -55,10 +56,10 @@ def render(contents: Contents) -> str:
 
 def fill(template: str, scripts: Sequence[str], **values: object) -> str:
     """The HTML of a template in assets/, with these scripts from there. Every value is escaped."""
-    script = "\n".join((_ASSETS / name).read_text(encoding="utf-8") for name in scripts)
+    script = "\n".join((_ASSETS / name).read_text(encoding="utf-8") for name in ("pdf.js", *scripts))
     with plotting() as plotter:
         page = _environment(plotter).get_template(template)
-        return page.render(
+        html = page.render(
             **values,
             wording=wording,
             version=metadata.version("critswarm"),
@@ -66,6 +67,11 @@ def fill(template: str, scripts: Sequence[str], **values: object) -> str:
             # The page's content security policy lets no script run but the one with this hash.
             script_hash=_base64(hashlib.sha256(script.encode()).digest()),
         )
+        # Which characters the figures use is known only now that they are drawn.
+        outlines = _packed(json.dumps(glyphs(plotter.characters)).encode())
+    return html.replace(
+        "</body>", f'<script type="application/gzip" id="figure-glyphs">{outlines}</script>\n</body>'
+    )
 
 
 def _environment(plotter: Plotter) -> Environment:

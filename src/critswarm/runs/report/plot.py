@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ LegendEntries = list[tuple[str, Artist]]
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _MARKERS = ("o", "s", "^", "D", "v", "P")
 _DASHES = ("-", (0, (4, 1.2)), (0, (1, 1)), (0, (4, 1, 1, 1)))
-_INK = "#1c2430"
+INK = "#1c2430"
 GREY = "#6b7480"
 _PALE = "#eef0f3"
 _MOST_ERROR_BARS = 40
@@ -34,13 +35,15 @@ def plot(axes: Axes, figure: Figure) -> int:
     if figure.rows:
         _bar_chart(axes, figure)
         return 0
-    return _legend(axes, _lines(axes, figure))
+    entries = _lines(axes, figure)
+    # A lone training curve is the whole subject of its figure, and a run has dozens to draw.
+    return 0 if figure.phases and len(entries) == 1 else _legend(axes, entries)
 
 
 def _lines(axes: Axes, figure: Figure) -> LegendEntries:
     """Draw y against x."""
-    entries = [(series.label, _series(axes, series)) for series in figure.series]
-    for mark, dashes in zip(figure.marks, ("-", ":"), strict=False):
+    entries = [(series.legend or series.label, _series(axes, series)) for series in figure.series]
+    for mark, dashes in zip(figure.marks, cycle(("-", ":", "--")), strict=False):
         entries.append((mark.label, _mark(axes, mark, dashes)))
     if figure.cover:
         axes.update_datalim(figure.cover)
@@ -80,7 +83,7 @@ def _line_properties(series: Series, colour: str) -> dict[str, Any]:
         case "step":
             return {"color": colour, "drawstyle": "steps-pre"}
         case "fit":  # Never solid at tone 0, so that it cannot be taken for data.
-            return {"color": _INK, "linestyle": _DASHES[(series.tone + 1) % len(_DASHES)]}
+            return {"color": INK, "linestyle": _DASHES[(series.tone + 1) % len(_DASHES)]}
         case "guide":
             return {"color": GREY, "linestyle": dashes, "linewidth": 0.8, "zorder": 1}
 
@@ -93,7 +96,7 @@ def _isolated_points(series: Series) -> list[bool]:
 
 def _mark(axes: Axes, mark: Mark, dashes: str) -> Artist:
     if mark.low is not None and mark.high is not None:
-        axes.axvspan(mark.low, mark.high, color=_INK, alpha=0.1, linewidth=0)
+        axes.axvspan(mark.low, mark.high, color=INK, alpha=0.1, linewidth=0)
     return axes.axvline(mark.x, color=GREY, linestyle=dashes, linewidth=1, zorder=1)
 
 
@@ -114,7 +117,7 @@ def _bar_chart(axes: Axes, figure: Figure) -> None:
     for series in figure.series:
         colour = _COLOURS[series.tone]
         axes.barh(series.x, series.y, height=0.55, color=colour, alpha=0.3)
-        axes.hlines(series.x, series.low or series.y, series.high or series.y, color=_INK, linewidth=1)
+        axes.hlines(series.x, series.low or series.y, series.high or series.y, color=INK, linewidth=1)
         axes.plot(series.y, series.x, "o", color=colour, markersize=4, clip_on=False)
     axes.set_yticks(range(len(figure.rows)), [printable(row) for row in figure.rows])
     axes.set(ylim=(len(figure.rows) - 0.5, -0.5), xlim=(0, None))
@@ -123,7 +126,7 @@ def _bar_chart(axes: Axes, figure: Figure) -> None:
 
 def _legend(axes: Axes, entries: LegendEntries) -> int:
     """Put the legend above the axes, where it hides no data, and return its number of rows."""
-    if len(entries) < 2:
+    if not entries:
         return 0
     labels = [printable(label) for label, _ in entries]
     handles = [handle for _, handle in entries]

@@ -1,18 +1,32 @@
 """How cascades scale: with their duration, with the swarm's size, and with distance in the graph."""
 
+from dataclasses import replace
 from statistics import geometric_mean
 
 import numpy as np
 
+from critswarm.runs.records import OpenEstimate
 from critswarm.runs.report import commands
-from critswarm.runs.report.avalanches import KINDS, LABELS, observed, of_kind
+from critswarm.runs.report.avalanches import (
+    KINDS,
+    LABELS,
+    in_one_peak,
+    joined_from_one,
+    observed,
+    of_kind,
+    why_no_power_law,
+)
 from critswarm.runs.report.figure import Figure, Missing, Panel, Series
-from critswarm.runs.report.material import Material
-from critswarm.runs.report.wording import interval, sentence
-from critswarm.stats.results import Verdict
+from critswarm.runs.report.material import Material, Sample
+from critswarm.runs.report.wording import exponent, interval, sentence
+from critswarm.stats.cascades import Cascades
+from critswarm.stats.results import InformationPoint, Verdict
+from critswarm.stats.scaling import Scaling
 
 _GUIDE_SLOPES = {"slope 2/3, critical": 2 / 3, "slope 1": 1, "slope 0": 0}
 _MOST_SIZE_TICKS = 7
+_STEEPEST_DRAWN = 10
+"""Beyond this τ_s, either way, s^τ spans so many decades that a collapse shows nothing else."""
 
 
 def size_against_duration(material: Material) -> list[Panel]:
@@ -34,16 +48,22 @@ def _size_against_duration(material: Material, kind: str) -> Panel:
     durations, group, counts = np.unique(complete.duration, return_inverse=True, return_counts=True)
     mean_sizes = np.bincount(group, complete.size) / counts
     series = [Series("mean size", durations.tolist(), mean_sizes.tolist())]
-    caption = f"{len(complete):,} uncensored at N = {scaling['fitted_agents']}. "
+    caption = f"{len(complete):,} uncensored cascades at N = {scaling['fitted_agents']}. "
     relation = scaling["relation"]
-    if relation and scaling["duration"]:
+    if relation and in_one_peak(sample, kind):
+        caption += (
+            "No line is drawn, since the sizes sit in one peak with no tail. "
+            f"A forced fit gives γ_s = {relation['slope']:z.2f}."
+        )
+    elif relation and scaling["duration"]:
         # A least-squares line passes through the weighted mean of the points that it was fitted to.
         fitted = durations >= scaling["duration"]["xmin"]
         centre_x = np.average(np.log(durations[fitted]), weights=counts[fitted])
         centre_y = np.average(np.log(mean_sizes[fitted]), weights=counts[fitted])
         ends = durations[fitted][[0, -1]]
         line = np.exp(centre_y + relation["slope"] * (np.log(ends) - centre_x))
-        series.append(Series("fit", ends.tolist(), line.tolist(), "fit"))
+        legend = f"least squares, γ_s = {relation['slope']:z.2f}"
+        series.append(Series("fit", ends.tolist(), line.tolist(), "fit", legend=legend))
         caption += f"γ_s = {relation['slope']:z.2f}, and (α−1)/(τ_s−1) = {relation['predicted']:z.2f}."
         if not relation["applies"]:
             caption += " The two should agree only if both exponents are above 1."
@@ -58,6 +78,7 @@ def _size_against_duration(material: Material, kind: str) -> Panel:
         caption=caption,
         log=True,
         cover=[(1, 1), (10, 10)],
+        subject=caption,
     )
 
 
@@ -71,21 +92,31 @@ def _collapse(material: Material, kind: str) -> Panel:
     title = f"{sample.label}: {kind} cascades"
     scaling = sample.scaling[kind]
     collapse = scaling["collapse"]
-    if not (collapse and scaling["size"]):
+    fit = scaling["size"]
+    if not (collapse and fit):
+        if in_one_peak(sample, kind) and Scaling(_at_every_size(sample, kind)).swarm_sizes > 1:
+            return _against_swarm_size(sample, kind, "The sizes sit in one peak, and no collapse was found.")
         return Missing(title, sentence(scaling["missing"]["collapse"]), commands.more_cascades(material))
 
-    exponent = scaling["size"]["exponent"]
-    cutoff = collapse["cutoff_exponent"]
+    found = (
+        f"The collapse has a residual of {collapse['residual']:.3f}, "
+        f"at τ_s = {exponent(fit)} and 1/σ = {collapse['cutoff_exponent']:.2f}."
+    )
+    if collapse["unscaled_residual"] is not None:
+        found += f" With no scaling by N it is {collapse['unscaled_residual']:.3f}."
+    why_not = why_no_power_law(sample, kind, "size")
+    if why_not:
+        found += f" This τ_s is not that of a power law: {why_not}."
+        if in_one_peak(sample, kind) or abs(fit["exponent"]) > _STEEPEST_DRAWN:
+            return _against_swarm_size(sample, kind, found)
+
     series = []
     for tone, curve in enumerate(collapse["curves"]):
         size = 10 ** np.array(curve["log_size"])
         probability = 10 ** np.array(curve["log_probability"])
-        x = size / curve["agents"] ** cutoff
-        y = size**exponent * probability
+        x = size / curve["agents"] ** collapse["cutoff_exponent"]
+        y = size ** fit["exponent"] * probability
         series.append(Series(f"N = {curve['agents']}", x.tolist(), y.tolist(), "joined", tone))
-    caption = f"The residual is {collapse['residual']:.3f}, at τ_s = {exponent:z.2f} and 1/σ = {cutoff:.2f}."
-    if collapse["unscaled_residual"] is not None:
-        caption += f" With no scaling by N it is {collapse['unscaled_residual']:.3f}."
     # With less than a decade on show, gaps that the residual counts as small would fill the picture.
     middle = geometric_mean(y for line in series for y in line.y)
     left = series[0].x[0]
@@ -95,9 +126,35 @@ def _collapse(material: Material, kind: str) -> Panel:
         x_label="s / N^(1/σ)",
         y_label="s^τ · P(s; N)",
         series=series,
-        caption=caption,
+        caption=found,
         log=True,
         cover=[(left, middle / 4), (left, middle * 4)],
+        subject=f"Sizes s, in broadcasts, at each swarm size N. {found}",
+    )
+
+
+def _at_every_size(sample: Sample, kind: str) -> Cascades:
+    return sample.cascades if kind == "all" else sample.cascades.where(sample.cascades.productive)
+
+
+def _against_swarm_size(sample: Sample, kind: str, found: str) -> Figure:
+    """What stands in for a collapse where τ_s means nothing: the sizes as shares of each N."""
+    series = []
+    for tone, (agents, group) in enumerate(_at_every_size(sample, kind).by_swarm_size().items()):
+        sizes = joined_from_one(observed(f"N = {agents}", group.size, tone))
+        shares = [size / agents for size in (*sizes.x, sizes.x[-1] + 1)]
+        legend = f"{sizes.label}, n = {len(group):,}"
+        series.append(replace(sizes, x=shares, y=[*sizes.y, 0], legend=legend))
+    text = f"{found} So the n cascades at each N are drawn against s / N."
+    return Figure(
+        f"collapse-{kind}",
+        f"{sample.label}: {kind} cascades",
+        x_label="size s / swarm size N",
+        y_label=LABELS["size"].y,
+        series=series,
+        caption=text,
+        cover=[(0, 0), (1, 1)],
+        subject=text,
     )
 
 
@@ -115,7 +172,8 @@ def information(material: Material) -> Panel:
         return Missing(title, why, command)
 
     distances = [point["distance"] for point in decay["points"]]
-    series = [Series("measured", distances, [point["information"] for point in decay["points"]])]
+    estimates = [(point["distance"], _estimate(point)) for point in decay["points"]]
+    series = [Series.of_estimates("measured", estimates, "points")]
     pairs = "; ".join(f"{point['pairs']:,} at {point['distance']:g}" for point in decay["points"])
     caption = f"{when} {decay['sentence']} Pairs by distance: {pairs}."
     power_law = decay["power_law"]
@@ -124,8 +182,12 @@ def information(material: Material) -> Panel:
         x = np.linspace(1, max(distances), 40)
         by_power_law = power_law["amplitude"] * x ** -power_law["exponent"]
         by_exponential = exponential["amplitude"] * np.exp(-exponential["rate"] * x)
-        series.append(Series("power law", x.tolist(), by_power_law.tolist(), "fit", tone=0))
-        series.append(Series("exponential", x.tolist(), by_exponential.tolist(), "fit", tone=1))
+        legend = f"power law, exponent {power_law['exponent']:z.2f}"
+        series.append(Series("power law", x.tolist(), by_power_law.tolist(), "fit", tone=0, legend=legend))
+        legend = f"exponential, rate {exponential['rate']:z.2f}"
+        series.append(
+            Series("exponential", x.tolist(), by_exponential.tolist(), "fit", tone=1, legend=legend)
+        )
         caption += " The fits leave out distance 0, and those with few pairs."
     return Figure(
         "information",
@@ -135,7 +197,13 @@ def information(material: Material) -> Panel:
         series=series,
         caption=caption,
         cover=[(0, 0)],
+        subject=f"Information between a broadcast and its descendants. {when} {decay['sentence']}",
     )
+
+
+def _estimate(point: InformationPoint) -> OpenEstimate:
+    """A run of an earlier release has no intervals."""
+    return {"value": point["information"], "low": point.get("low"), "high": point.get("high")}
 
 
 def growth(material: Material, verdict: Verdict) -> Panel:
@@ -154,16 +222,22 @@ def growth(material: Material, verdict: Verdict) -> Panel:
         Series(label, [smallest, largest], [start, start * (largest / smallest) ** slope], "guide", tone)
         for tone, (label, slope) in enumerate(_GUIDE_SLOPES.items())
     ]
+    whose = "The trace's cascades"
+    if material.config:
+        whose = f"{'Probes' if material.probes else 'Task episodes'} of the trained swarm"
+    slope = f"D = {interval(verdict['growth_exponent'])}"
     tick_stride = 1 + len(measured.x) // _MOST_SIZE_TICKS
     return Figure(
         "growth",
         title,
         x_label="swarm size N",
         y_label="⟨s²⟩/⟨s⟩",
-        series=[measured, *guides],
-        caption=f"The slope is D = {interval(verdict['growth_exponent'])}. Here s counts distinct agents.",
+        series=[replace(measured, legend=f"measured, {slope}"), *guides],
+        caption=f"The slope is {slope}. Here s counts distinct agents.",
         log=True,
         x_ticks=measured.x[::tick_stride],
+        subject=f"{whose}. The size s counts distinct agents. The verdict is {verdict['verdict']}, "
+        f"with m = {interval(verdict['branching_ratio'])} and {slope}.",
     )
 
 
@@ -174,13 +248,15 @@ def probe_sizes(material: Material) -> Panel:
         return Missing(title, "The run holds no probes.", commands.more_probes(material))
     groups = material.probes.by_swarm_size()
     counts = ", ".join(f"{len(group):,} at N = {n}" for n, group in groups.items())
+    caption = f"Cascades: {counts}. Censored, and so drawn too small: {material.probes.censored.sum():,}."
     return Figure(
         "size-probes",
         title,
         x_label=LABELS["size"].x,
         y_label=LABELS["size"].y,
         series=[observed(f"N = {n}", group.size, tone) for tone, (n, group) in enumerate(groups.items())],
-        caption=f"Cascades: {counts}. Censored, and so drawn too small: {material.probes.censored.sum():,}.",
+        caption=caption,
+        subject=f"Probes of the trained swarm. {caption}",
         log=True,
         cover=[(1, 1), (10, 0.1)],
     )

@@ -141,16 +141,16 @@ def _fits(samples: Sequence[Sample]) -> Table:
     printed: list[Sequence[str]] = [("", "Exponent", "Range", "n", "p", "Lognormal", "Exponential")]
     for sample in samples:
         for kind in KINDS:
-            scaling = sample.scaling[kind]
             printed.append((_heading(sample, kind),))
             for quantity in QUANTITIES:
-                rows.append(_sample_columns(sample, kind) | _fit_columns(scaling, quantity))
-                printed.append(_printed_fit(scaling, quantity))
+                rows.append(_sample_columns(sample, kind) | _fit_columns(sample, kind, quantity))
+                printed.append(_printed_fit(sample, kind, quantity))
     caption = (
         "Power laws fitted to the sizes and durations of cascades, with 95% intervals. n cascades lie in the "
         "range, and p below 0.1 rejects the power law. Each rival law has the log-likelihood ratio, which is "
-        "positive where the power law is the better, and that ratio's p. A star marks an exponent of 1 or "
-        "less or a range of under half a decade, which describes no tail. A dash was not measured."
+        "positive where the power law is the better, and that ratio's p. A star marks a fit that describes "
+        "no tail: the sizes sit in one peak, the range is under half a decade, or the law does not fall. "
+        "A dash was not measured."
     )
     return Table("fits", "the fits", rows, caption, alignment="lrrrrrr", printed=printed)
 
@@ -164,9 +164,12 @@ def _sample_columns(sample: Sample, kind: str) -> Row:
     return {"sample": sample.label, "cascades": kind, "agents": sample.scaling[kind]["fitted_agents"]}
 
 
-def _fit_columns(scaling: ScalingResult, quantity: Quantity) -> Row:
+def _fit_columns(sample: Sample, kind: str, quantity: Quantity) -> Row:
+    scaling = sample.scaling[kind]
     fit = scaling[quantity]
-    notes = [why_no_power_law(fit), *fit["notes"]] if fit else [scaling["missing"][quantity]]
+    notes = (
+        [why_no_power_law(sample, kind, quantity), *fit["notes"]] if fit else [scaling["missing"][quantity]]
+    )
     return {
         "quantity": quantity,
         **cells(fit, "exponent"),
@@ -178,14 +181,14 @@ def _fit_columns(scaling: ScalingResult, quantity: Quantity) -> Row:
     }
 
 
-def _printed_fit(scaling: ScalingResult, quantity: Quantity) -> list[str]:
+def _printed_fit(sample: Sample, kind: str, quantity: Quantity) -> list[str]:
     name = f"{quantity.capitalize()}, {LABELS[quantity].exponent}"
-    fit = scaling[quantity]
+    fit = sample.scaling[kind][quantity]
     if fit is None:
         return [name, *[_NONE] * 6]
     return [
         name,
-        wording.exponent(fit) + ("*" if why_no_power_law(fit) else ""),
+        wording.exponent(fit) + ("*" if why_no_power_law(sample, kind, quantity) else ""),
         f"{fit['xmin']}\N{EN DASH}{fit['xmax']}",
         f"{fit['n_tail']:,}",
         f"< {1 / fit['bootstrap']:.2g}" if fit["p_value"] == 0 else _number(fit["p_value"], ".2g"),

@@ -1,6 +1,7 @@
 """An axis's label and ticks."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from matplotlib import ticker
@@ -33,7 +34,8 @@ def tick_texts(axis: Axis) -> list[str]:
 
 
 def printable(text: str) -> str:
-    """The text with "?" for each control character, which an SVG file cannot hold."""
+    """The text with "?" for each control character, which an SVG file cannot hold, and τ_s as τₛ."""
+    text = re.sub(r"\b([τγ])_s\b", "\\1\N{LATIN SUBSCRIPT SMALL LETTER S}", text)
     return "".join(character if character.isprintable() else "?" for character in text)
 
 

@@ -21,11 +21,20 @@ function svg(tag, attributes, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-/** The data that page.py gzipped into the element with this id, as a Response. */
-function unpack(id) {
-  const text = atob(byId(id).textContent);
+function bytesOf(base64) {
+  const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return bytes;
+}
+
+function saveFile(blob, name) {
+  html("a", { href: URL.createObjectURL(blob), download: name }).click();
+}
+
+/** The data that page.py gzipped into the element with this id, as a Response. */
+function unpack(id) {
+  const bytes = bytesOf(byId(id).textContent);
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
 }
 
@@ -36,7 +45,6 @@ for (const link of document.querySelectorAll("a.svg")) {
 
 for (const button of document.querySelectorAll("[data-table]")) {
   button.addEventListener("click", async () => {
-    const table = await unpack(button.dataset.table).blob();
-    html("a", { href: URL.createObjectURL(table), download: button.dataset.table }).click();
+    saveFile(await unpack(button.dataset.table).blob(), button.dataset.table);
   });
 }
