@@ -82,7 +82,12 @@ def _information_columns(decay: InformationDecay) -> Row:
     row |= cells(decay["exponential"], "rate")
     row |= cells(decay, "favours")
     for point in decay["points"]:
-        row[f"at_{point['distance']:g}"] = point["information"]
+        column = f"at_{point['distance']:g}"
+        row |= {
+            column: point["information"],
+            f"{column}_low": point.get("low"),
+            f"{column}_high": point.get("high"),
+        }
     return row
 
 

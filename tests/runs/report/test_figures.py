@@ -291,6 +291,18 @@ def test_information_has_its_intervals(material):
     assert "Error bars are 95% intervals" in figure.explanation()
 
 
+@pytest.mark.parametrize(("levels", "drawn_to"), [([1, 1, 1, 1], None), ([2, 1, 0.5, -1], 3)])
+def test_laws_of_decay_are_drawn_only_where_they_were_found(material, levels, drawn_to):
+    distances = np.repeat([1.0, 2, 3, 4], 6)
+    noisy = np.repeat(levels, 6) + np.tile([-0.1, 0.1], 12)
+    found = fit_information_decay(distances, noisy, [20] * 24, group=np.tile(np.arange(6), 4))
+    drawn = numbers(
+        information(replace(material, diagnostics=[{"step": 9, "phase": 2, "information": found}]))
+    )
+    assert found["power_law"]
+    assert (drawn["power law"][0, -1] if "power law" in drawn else None) == drawn_to
+
+
 def example_of(shape):
     """A value of this type in which every number is there."""
     if is_typeddict(shape):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from statistics import geometric_mean
+from typing import cast
 
 import numpy as np
 
@@ -20,11 +21,14 @@ from critswarm.runs.report.figure import Figure, Missing, Panel, Series
 from critswarm.runs.report.material import Material, Sample
 from critswarm.runs.report.wording import exponent, interval, sentence
 from critswarm.stats.cascades import Cascades
-from critswarm.stats.results import InformationPoint, Verdict
+from critswarm.stats.information import InformationResult
+from critswarm.stats.information_points import PointWithInterval
+from critswarm.stats.results import Verdict
 from critswarm.stats.scaling import Scaling
 
 _GUIDE_SLOPES = {"slope 2/3, critical": 2 / 3, "slope 1": 1, "slope 0": 0}
 _MOST_SIZE_TICKS = 7
+_CURVE_POINTS = 40
 _STEEPEST_DRAWN = 10
 """Beyond this τ_s, either way, s^τ spans so many decades that a collapse shows nothing else."""
 
@@ -165,45 +169,67 @@ def information(material: Material) -> Panel:
     if not material.diagnostics:
         return Missing(title, "Î comes from the model, in the deep diagnostics of a training run.", command)
     last = material.diagnostics[-1]
-    decay = last["information"]
+    decay = cast(InformationResult, last["information"])
     when = f"At step {last['step']:,}, in phase {last['phase']}."
     if not decay["points"]:
         why = f"{when} No broadcast had both a descendant and others to compare with."
         return Missing(title, why, command)
 
-    distances = [point["distance"] for point in decay["points"]]
-    estimates = [(point["distance"], _estimate(point)) for point in decay["points"]]
-    series = [Series.of_estimates("measured", estimates, "points")]
+    series = [Series.of_estimates("measured", _estimates(decay), "points")]
+    until_report = _estimates(decay["until_report"]) if "until_report" in decay else []
+    if until_report:
+        series = [
+            replace(series[0], legend="whole cascades"),
+            Series.of_estimates("up to the report", until_report, "points", tone=1),
+        ]
     pairs = "; ".join(f"{point['pairs']:,} at {point['distance']:g}" for point in decay["points"])
     caption = f"{when} {decay['sentence']} Pairs by distance: {pairs}."
-    power_law = decay["power_law"]
-    exponential = decay["exponential"]
-    if power_law and exponential:
-        x = np.linspace(1, max(distances), 40)
-        by_power_law = power_law["amplitude"] * x ** -power_law["exponent"]
-        by_exponential = exponential["amplitude"] * np.exp(-exponential["rate"] * x)
-        legend = f"power law, exponent {power_law['exponent']:z.2f}"
-        series.append(Series("power law", x.tolist(), by_power_law.tolist(), "fit", tone=0, legend=legend))
-        legend = f"exponential, rate {exponential['rate']:z.2f}"
-        series.append(
-            Series("exponential", x.tolist(), by_exponential.tolist(), "fit", tone=1, legend=legend)
-        )
+    laws = _laws_of_decay(decay)
+    if laws:
         caption += " The fits leave out distance 0, and those with few pairs."
     return Figure(
         "information",
         title,
         x_label="hops between the two senders",
         y_label="Î (nats)",
-        series=series,
+        series=[*series, *laws],
         caption=caption,
         cover=[(0, 0)],
         subject=f"Information between a broadcast and its descendants. {when} {decay['sentence']}",
     )
 
 
-def _estimate(point: InformationPoint) -> OpenEstimate:
-    """A run of an earlier release has no intervals."""
-    return {"value": point["information"], "low": point.get("low"), "high": point.get("high")}
+def _estimates(decay: InformationResult) -> list[tuple[float, OpenEstimate]]:
+    """Î at each distance. A point from few episodes, or from an earlier release, has no interval."""
+    points = cast(list[PointWithInterval], decay["points"])
+    return [
+        (
+            point["distance"],
+            OpenEstimate(value=point["information"], low=point.get("low"), high=point.get("high")),
+        )
+        for point in points
+    ]
+
+
+def _laws_of_decay(decay: InformationResult) -> list[Series]:
+    """The two fitted curves, unless the intervals show no decay for them to describe."""
+    power_law = decay["power_law"]
+    exponential = decay["exponential"]
+    if not (power_law and exponential) or decay.get("finding", "decay") != "decay":
+        return []
+    # The fits end where the critic does worse than chance.
+    beyond = [
+        distance for distance, estimate in _estimates(decay) if distance and (estimate["high"] or 0) < 0
+    ]
+    end = min(beyond, default=np.inf)
+    farthest = max(point["distance"] for point in decay["points"] if point["distance"] < end)
+    x = np.linspace(1, max(farthest, 1), _CURVE_POINTS)
+    by_power_law = power_law["amplitude"] * x ** -power_law["exponent"]
+    by_exponential = exponential["amplitude"] * np.exp(-exponential["rate"] * x)
+    return [
+        Series("power law", x.tolist(), by_power_law.tolist(), "fit", tone=0),
+        Series("exponential", x.tolist(), by_exponential.tolist(), "fit", tone=1),
+    ]
 
 
 def growth(material: Material, verdict: Verdict) -> Panel:
