@@ -48,7 +48,7 @@ def test_the_tables_say_what_a_figure_rests_on():
     assert "N = 256, but 64 for B5" in shown["variants"].text
     label, _, power_law, *scaling = shown["criteria"].rows[2]
     assert "2,378 of 2,598" in label and power_law == "not met: -0.15"
-    assert all(cell.endswith("meaningless") for cell in scaling)
+    assert scaling == ["not met: 0.17", "met: 0.06, meaningless"]
 
 
 def test_the_tables_print_where_the_output_is_not_utf_8(tmp_path):

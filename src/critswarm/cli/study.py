@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from critswarm.cli.console import JsonFlag, out, print_json, print_table
+from critswarm.cli.console import JsonFlag, out, print_json, print_prose, print_table
 from critswarm.cli.display import display
 from critswarm.errors import UserError
 
@@ -20,9 +20,10 @@ def study(
     as_json: JsonFlag = False,
 ) -> None:
     """Train variants × seeds and compare them. The same command on the same folder goes on with the study."""
+    from critswarm.study.left_out import missing_runs
     from critswarm.study.outcome import outcome_of
     from critswarm.study.study import study as run_study
-    from critswarm.study.tables import tables
+    from critswarm.study.tables import ranking, tables
 
     with display() as progress:
         finished = run_study(file, overrides or [], folder, jobs, progress)
@@ -30,11 +31,19 @@ def study(
     if as_json:
         print_json(outcome)
     else:
-        for table in tables(finished.results, finished.summary):
-            out.print(f"{table.title}. {table.text}")
-            print_table(table.rows)
+        results = finished.results
+        for paragraph in [*finished.summary["answer"], *missing_runs(results, finished.failed)]:
+            print_prose(paragraph)
             out.print()
-        out.print(f"Brackets are 95% intervals over seeds. The page is {outcome['page']}")
+        for table in [ranking(results, finished.summary), *tables(results, finished.summary)]:
+            if len(table.rows) > 1:
+                print_prose(f"{table.title}. {table.text}")
+                print_table(table.rows)
+                for sentence in table.left_out:
+                    print_prose(f"- {sentence}", hanging="  ")
+                out.print()
+        out.print("Brackets are 95% intervals over seeds, not corrected for the number of comparisons.")
+        out.print(f"The page is {outcome['page']}")
 
     failed = outcome["failed"]
     if failed:

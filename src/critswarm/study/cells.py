@@ -1,11 +1,11 @@
 """How a study's figures are written in the cells of its tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from critswarm.runs.report.wording import interval, policy
 from critswarm.stats.results import SeedEstimate
 from critswarm.study.plan import FaultKind
-from critswarm.study.rows import ControlRow, CriterionCounts, FaultRow, PooledOutcome
+from critswarm.study.rows import ControlRow, CriterionCounts, PooledOutcome
 
 BLANK = "–"
 FAULTS: dict[FaultKind, str] = {
@@ -35,6 +35,25 @@ def _in_fewer_seeds(estimate: SeedEstimate, seeds: int | None) -> str:
     return "" if seeds in (None, estimate["seeds"]) else f" in {estimate['seeds']}"
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def quoted(label: str) -> str:
+    """A variant's label for use in a sentence, where its own commas would confuse."""
+    return f"“{label}”"
+
+
+def listed(words: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def seeds(numbers: Sequence[int]) -> str:
+    """As in "seeds 0 and 2"."""
+    return f"{'seed' if len(numbers) == 1 else 'seeds'} {listed([str(number) for number in numbers])}"
+
+
 def counts(seeds_by_name: Mapping[str, int]) -> str:
     return ", ".join(f"{name} ×{seeds}" for name, seeds in seeds_by_name.items())
 
@@ -43,16 +62,18 @@ def control(row: ControlRow) -> str:
     text = policy(row["policy"])
     if row["relay_rate"]:
         text += f" at a rate of {row['relay_rate']['value']:.0%}"
+    if row["gate_bias"]:
+        text += f" of {row['gate_bias']['value']:+z.2f}"
     if row["unmatched"]:
         text += f", not matched in {row['unmatched']}"
     return text
 
 
-def fault(row: FaultRow) -> str:
-    lost = FAULTS[row["fault"]]
-    if row["fault"] == "best_connected":
+def fault(kind: FaultKind, level: float) -> str:
+    lost = FAULTS[kind]
+    if kind == "best_connected":
         return lost
-    return f"{100 * row['level']:g}% of {lost}"
+    return f"{100 * level:g}% of {lost}"
 
 
 def criterion(seeds: CriterionCounts) -> str:

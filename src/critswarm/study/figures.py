@@ -1,14 +1,16 @@
 """A study's figures. Every bar is a 95% interval over seeds."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Final
 
 from critswarm.runs.report import wording
-from critswarm.runs.report.figure import Figure, Mark, Series
+from critswarm.runs.report.figure import Figure, Mark, Missing, Panel, Series
 from critswarm.stats.results import SeedEstimate
 from critswarm.study import cells
+from critswarm.study.left_out import DIED_OUT, why_no_probe_result
 from critswarm.study.results import Results, VariantResults
 from critswarm.study.rows import Row, Summary, SweepRow, VariantRow
 
@@ -33,18 +35,19 @@ _AGAINST_A_SETTING: Final = ("branching_ratio", "first_generation", "success", "
 _AGAINST_THE_BIAS: Final = ("branching_ratio", "efficiency")
 
 
-def figures(results: Results, summary: Summary) -> dict[str, list[Figure]]:
-    """The figures that show anything, by the name of the table that they stand beside, or "curves"."""
+def figures(results: Results, summary: Summary) -> dict[str, list[Panel]]:
+    """The figures, by the name of the table that they stand beside, or "curves"."""
     groups = {
         "curves": _curves(results, summary["variants"]),
         "sweeps": _sweeps(results, summary["sweeps"]),
         "faults": _faults(results, summary),
     }
-    return {name: list(filter(_has_points, group)) for name, group in groups.items()}
+    return {name: list(map(_panel, group)) for name, group in groups.items()}
 
 
-def _has_points(figure: Figure) -> bool:
-    return any(series.x for series in figure.series)
+def _panel(figure: Figure) -> Panel:
+    """A figure with no points gives way to its caption, which says what became of them."""
+    return figure if any(series.x for series in figure.series) else Missing(figure.title, figure.caption)
 
 
 def _curves(results: Results, rows: Sequence[VariantRow]) -> Iterator[Figure]:
@@ -53,27 +56,64 @@ def _curves(results: Results, rows: Sequence[VariantRow]) -> Iterator[Figure]:
     for setting, variants_by_label in results.curves.items():
         for measure in _AGAINST_A_SETTING:
             lines: dict[str, _Line] = {label: [] for label in variants_by_label}
+            dropped = {}
             for label, variants in variants_by_label.items():
                 for name in variants:
                     row = row_of[name]
-                    x = results.settings_of(name)[setting]
-                    lines[label].append((x, _if_in_every_seed(row[measure], row["seeds"])))
-            yield _figure(setting, measure, lines, x_label=setting)
+                    estimate = _if_in_every_seed(row[measure], row["seeds"])
+                    lines[label].append((results.settings_of(name)[setting], estimate))
+                    if estimate is None:
+                        dropped[cells.quoted(row["label"])] = _why_no_point(results.variants[name], measure)
+            figure = _figure(setting, measure, lines, x_label=setting)
+            yield replace(figure, caption=_not_drawn(dropped))
 
         for number, (label, variants) in enumerate(variants_by_label.items()):
             series = [
                 _talk_in_training(results.variants[name], f"{results.settings_of(name)[setting]:g}", tone)
                 for tone, name in enumerate(variants)
             ]
+            caption = (
+                f"Means over seeds, for each value of {setting}. A line that still moves has not settled. "
+            )
             yield Figure(
                 name=f"{setting}-training-{number}",
                 title=f"Talk in training: {label}",
                 x_label="step",
                 y_label="broadcasts per agent",
                 series=series,
-                caption=f"Means over seeds, for each value of {setting}. "
-                "A line that still moves has not settled.",
+                caption=(caption + _not_drawn(_without_training(results, variants))).strip(),
             )
+
+
+def _why_no_point(variant: VariantResults, measure: str) -> str:
+    if not variant.runs:
+        return "no run has ended"
+    seeds_by_reason = defaultdict[str, list[int]](list)
+    for seed, run in variant.runs.items():
+        if getattr(run, measure) is None:
+            seeds_by_reason[why_no_probe_result(run)].append(seed)
+    return ", and ".join(f"in {cells.seeds(seeds)} {reason}" for reason, seeds in seeds_by_reason.items())
+
+
+def _not_drawn(reasons: Mapping[str, str]) -> str:
+    """The caption that names the points which a figure lacks, given the reason for each."""
+    points_by_reason = defaultdict[str, list[str]](list)
+    for point, reason in reasons.items():
+        points_by_reason[reason].append(point)
+    parts = [f"{cells.listed(points)}, because {reason}" for reason, points in points_by_reason.items()]
+    return f"Not drawn: {'; '.join(parts)}." if parts else ""
+
+
+def _without_training(results: Results, names: Sequence[str]) -> dict[str, str]:
+    """Why each of these variants has no curve of training, for those that have none."""
+    reasons = {}
+    for name in names:
+        variant = results.variants[name]
+        if not variant.runs:
+            reasons[cells.quoted(variant.label)] = "no run has ended"
+        elif not all(run.training for run in variant.runs.values()):
+            reasons[cells.quoted(variant.label)] = "a run took no step as a swarm"
+    return reasons
 
 
 def _talk_in_training(variant: VariantResults, label: str, tone: int) -> Series:
@@ -89,12 +129,16 @@ def _talk_in_training(variant: VariantResults, label: str, tone: int) -> Series:
 
 def _sweeps(results: Results, rows: Sequence[SweepRow]) -> Iterator[Figure]:
     """m and E against the gate's bias, and E against m."""
+    if not rows:
+        return
+    without_m = _not_drawn(_points_without_m(results, rows))
     for measure in _AGAINST_THE_BIAS:
         by_bias: dict[str, _Line] = {}
         for row in rows:
             line = by_bias.setdefault(results.variants[row["variant"]].label, [])
             line.append((row["bias"], _if_in_every_seed(row[measure], row["seeds"])))
-        yield _figure("sweep", measure, by_bias, x_label="bias added to the gate's logit")
+        figure = _figure("sweep", measure, by_bias, x_label="bias added to the gate's logit")
+        yield replace(figure, caption=without_m) if measure == "branching_ratio" else figure
 
     by_m: dict[str, _Line] = {}
     for row in rows:
@@ -103,7 +147,21 @@ def _sweeps(results: Results, rows: Sequence[SweepRow]) -> Iterator[Figure]:
         if m:
             line.append((m["value"], row["efficiency"]))
     figure = _figure("sweep-by-m", "efficiency", by_m, x_label="m")
-    yield replace(figure, title="E against m", marks=[Mark("m = 1", 1)])
+    yield replace(figure, title="Efficiency against the branching ratio", marks=[Mark("m = 1", 1)], caption=without_m)
+
+
+def _points_without_m(results: Results, rows: Sequence[SweepRow]) -> dict[str, str]:
+    reasons = {}
+    for row in rows:
+        variant = results.variants[row["variant"]]
+        seeds = [
+            seed
+            for seed, run in variant.runs.items()
+            if any(point.bias == row["bias"] and point.branching_ratio is None for point in run.sweep)
+        ]
+        if seeds:
+            reasons[f"{cells.quoted(variant.label)} at bias {row['bias']:zg}"] = f"in {cells.seeds(seeds)} {DIED_OUT}"
+    return reasons
 
 
 def _faults(results: Results, summary: Summary) -> Iterator[Figure]:
@@ -116,14 +174,20 @@ def _faults(results: Results, summary: Summary) -> Iterator[Figure]:
     rows = [row for row in summary["faults"] if row["fault"] != "best_connected"]
     for name, kind in dict.fromkeys((row["variant"], row["fault"]) for row in rows):
         lines: dict[str, _Line] = {}
+        dropped = {}
         for row in rows:
             if row["variant"] == name and row["fault"] == kind:
                 unharmed = without_fault.get((name, row["policy"]))
                 start: _Line = [(0.0, unharmed["success"])] if unharmed else []
-                lines.setdefault(wording.policy(row["policy"]), start).append((row["level"], row["success"]))
+                policy = wording.policy(row["policy"])
+                lines.setdefault(policy, start).append((row["level"], row["success"]))
+                if not unharmed:
+                    dropped[f"{policy} at 0"] = "the variant does not ask for that control"
         lost = cells.FAULTS[kind]
         figure = _figure(f"faults-{name}-{kind}", "success", lines, x_label=f"share of {lost}")
-        yield replace(figure, title=f"{results.variants[name].label}, with {lost}")
+        yield replace(
+            figure, title=f"{results.variants[name].label}, with {lost}", caption=_not_drawn(dropped)
+        )
 
 
 def _if_in_every_seed(estimate: SeedEstimate | None, seeds: int) -> SeedEstimate | None:

@@ -1,6 +1,6 @@
-"""Write a study's table.csv and study.html, from its results alone."""
+"""Write a study's table.csv and study.html, from its results."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Final
 
@@ -9,9 +9,10 @@ from critswarm.runs.report.figure import to_csv
 from critswarm.runs.report.page import fill
 from critswarm.study import cells
 from critswarm.study.figures import figures
+from critswarm.study.left_out import missing_runs
 from critswarm.study.results import Results
 from critswarm.study.rows import Summary, VariantRow
-from critswarm.study.tables import tables
+from critswarm.study.tables import ranking, tables
 
 _BYTE_ORDER_MARK = "\ufeff"
 """Without it, Excel does not read a CSV file as UTF-8."""
@@ -29,8 +30,8 @@ _CSV_ESTIMATES: Final = (
 )
 
 
-def write_page(results: Results, summary: Summary, out: Path) -> None:
-    """Write both files into the folder `out`."""
+def write_page(results: Results, summary: Summary, failed: Mapping[str, str], out: Path) -> None:
+    """Write both files into the folder `out`. `failed` says why runs failed, by their folders."""
     write_file(out / "table.csv", _BYTE_ORDER_MARK + as_csv(summary["variants"]))
     page = fill(
         "study.html",
@@ -38,6 +39,9 @@ def write_page(results: Results, summary: Summary, out: Path) -> None:
         results=results,
         ended=sum(len(variant.runs) for variant in results.variants.values()),
         planned=sum(len(variant.seeds) for variant in results.variants.values()),
+        answer=summary["answer"],
+        missing_runs=missing_runs(results, failed),
+        ranking=ranking(results, summary),
         tables=tables(results, summary),
         figures=figures(results, summary),
     )

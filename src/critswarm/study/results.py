@@ -46,8 +46,10 @@ class Scores(_Stored):
     episodes: Annotated[int, Field(ge=1)]
     relay_rate: Rounded | None = None
     """For gossip, the rate at which it broadcasts as much as the trained swarm."""
+    gate_bias: Rounded | None = None
+    """For the untrained policy with a biased gate, the bias at which it does so."""
     matched: bool = True
-    """False if no rate made it do so."""
+    """False if no rate or bias made it do so."""
 
 
 class ScoresAtBias(Scores):

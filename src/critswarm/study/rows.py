@@ -77,6 +77,7 @@ class ControlRow(Row):
 
     policy: str
     relay_rate: SeedEstimate | None
+    gate_bias: SeedEstimate | None
     unmatched: int
     """In how many seeds it could not be made to broadcast as much as the trained swarm."""
 
@@ -112,9 +113,24 @@ class FaultRow(Row):
     policy: str
 
 
+class RankRow(TypedDict):
+    """The places by success that a variant could hold, given its paired intervals against every other."""
+
+    variant: str
+    best_place: int
+    """1 more than the number of variants that are clearly ahead of it."""
+    worst_place: int
+    other_tasks: bool
+    """Whether its task or its faults differ from the reference's."""
+
+
 class Summary(TypedDict):
     """What a study's runs add up to."""
 
+    answer: list[str]
+    """In a few short paragraphs."""
+    ranking: list[RankRow]
+    """By falling mean success."""
     variants: list[VariantRow]
     controls: list[ControlRow]
     sizes: list[SizeRow]

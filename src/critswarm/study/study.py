@@ -50,7 +50,7 @@ def study(file: Path, overrides: Sequence[Layer], out: Path, jobs: int, progress
         results = Results.read(out / FILE_NAME)
 
     summary = summarise(results)
-    write_page(results, summary, out)
+    write_page(results, summary, failed, out)
     return Study(results, summary, failed)
 
 

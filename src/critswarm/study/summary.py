@@ -6,8 +6,19 @@ from itertools import pairwise
 from typing import cast
 
 from critswarm.stats.seeds import mean_over_seeds, paired_difference, share_difference, share_over_seeds
+from critswarm.study.answer import answer
 from critswarm.study.plan import FaultKind
-from critswarm.study.results import Results, RunResult, Scores, ScoresAtBias, StoredEstimate, VariantResults
+from critswarm.study.ranking import rank
+from critswarm.study.results import (
+    PooledCriteria,
+    Results,
+    RunResult,
+    Scores,
+    ScoresAtBias,
+    StoredCriterion,
+    StoredEstimate,
+    VariantResults,
+)
 from critswarm.study.rows import (
     ControlRow,
     CriterionCounts,
@@ -25,8 +36,10 @@ _CLASSIC_CRITERIA = 4
 
 
 def summarise(results: Results) -> Summary:
-    """The rows of all the study's tables, variant by variant."""
-    summary = Summary(variants=[], controls=[], sizes=[], sweeps=[], critical_points=[], faults=[])
+    """The rows of all the study's tables, variant by variant, and the answer that they give."""
+    summary = Summary(
+        answer=[], ranking=[], variants=[], controls=[], sizes=[], sweeps=[], critical_points=[], faults=[]
+    )
     for name, variant in results.variants.items():
         summary["variants"].append(_variant(name, results))
         summary["controls"] += _controls(name, variant)
@@ -34,6 +47,8 @@ def summarise(results: Results) -> Summary:
         summary["sweeps"] += _sweep(name, variant)
         summary["critical_points"] += _critical_point(name, variant)
         summary["faults"] += _faults(name, variant)
+    summary["ranking"] = rank(results, summary["variants"])
+    summary["answer"] = answer(results, summary)
     return summary
 
 
@@ -57,7 +72,7 @@ def _variant(name: str, results: Results) -> VariantRow:
         "first_generation": mean_over_seeds(_numbers(runs, "first_generation"), least=0),
         "verdicts": dict(Counter(run.verdict for run in runs.values())),
         "criteria": [_criterion(runs, number) for number in range(_CLASSIC_CRITERIA)],
-        "pooled": cast(PooledSeeds, variant.pooled.model_dump(mode="json")) if variant.pooled else None,
+        "pooled": _pooled(variant.pooled) if variant.pooled else None,
         "warnings": dict(Counter(warning for run in runs.values() for warning in run.warnings)),
         "branching_ratio": mean_over_seeds(m, least=0),
         "branching_ratio_difference": paired_difference(m, _values(probed_alike, "branching_ratio")),
@@ -67,7 +82,7 @@ def _variant(name: str, results: Results) -> VariantRow:
 
 
 def _criterion(runs: Mapping[int, RunResult], number: int) -> CriterionCounts:
-    criteria = {seed: run.criteria[number] for seed, run in runs.items()}
+    criteria = {seed: (run.criteria[0], *_judged(*run.criteria[1:]))[number] for seed, run in runs.items()}
     outcomes = Counter(criterion.met for criterion in criteria.values())
     return {
         "met": outcomes[True],
@@ -75,6 +90,20 @@ def _criterion(runs: Mapping[int, RunResult], number: int) -> CriterionCounts:
         "not_measured": outcomes[None],
         "value": mean_over_seeds(_numbers(criteria, "value")),
     }
+
+
+def _pooled(pooled: PooledCriteria) -> PooledSeeds:
+    judged = pooled.model_copy(update={"criteria": _judged(*pooled.criteria)})
+    return cast(PooledSeeds, judged.model_dump(mode="json"))
+
+
+def _judged(
+    power_law: StoredCriterion, relation: StoredCriterion, collapse: StoredCriterion
+) -> tuple[StoredCriterion, ...]:
+    """Criteria 2 to 4. Older results may call the relation met at a τ_s where it means nothing."""
+    if relation.met and power_law.value is not None and power_law.value <= 1:
+        relation = relation.model_copy(update={"met": False})
+    return power_law, relation, collapse
 
 
 def _controls(name: str, variant: VariantResults) -> Iterator[ControlRow]:
@@ -90,6 +119,7 @@ def _controls(name: str, variant: VariantResults) -> Iterator[ControlRow]:
             "policy": policy,
             **_mean_scores(by_seed, against=trained),
             "relay_rate": mean_over_seeds(_numbers(by_seed, "relay_rate"), least=0, most=1),
+            "gate_bias": mean_over_seeds(_numbers(by_seed, "gate_bias")),
             "unmatched": sum(not scores.matched for scores in by_seed.values()),
         }
 

@@ -1,10 +1,12 @@
 """A study's summary as tables of text. The same cells go to the terminal and to the page."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from critswarm.runs.report import wording
 from critswarm.study import cells
+from critswarm.study.left_out import left_out
+from critswarm.study.ranking import direction
 from critswarm.study.results import Results
 from critswarm.study.rows import (
     ControlRow,
@@ -23,6 +25,7 @@ _EFFICIENCY = ".3f"
 _BROADCASTS = ".1f"
 _SCORE_HEADS = ("Success", "E", "Broadcasts")
 _GAIN_HEADS = ("Δ Success", "Δ E")
+_AGAINST = {"higher": "better", "lower": "worse", "unclear": "not clear", "untested": "too few seeds"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Table:
     text: str
     rows: Sequence[Sequence[str]]
     """The heads first."""
+    left_out: Sequence[str] = ()
+    """A sentence for each reason for which it lacks some runs."""
 
 
 def tables(results: Results, summary: Summary) -> list[Table]:
@@ -49,7 +54,30 @@ def tables(results: Results, summary: Summary) -> list[Table]:
         _faults(results, summary["faults"]),
         _warnings(summary["variants"]),
     ]
-    return [table for table in every_table if len(table.rows) > 1]
+    gaps = left_out(results)
+    return [replace(table, left_out=gaps.get(table.name, ())) for table in every_table if len(table.rows) > 1]
+
+
+def ranking(results: Results, summary: Summary) -> Table:
+    """The variants by their success. It stands with the answer, before the other tables."""
+    row_of = {row["variant"]: row for row in summary["variants"]}
+    reference = results.variants[results.reference].label
+    lines = [["Variant", "Place", "Success", f"Against {reference}", "Broadcasts"]]
+    for rank in summary["ranking"]:
+        row = row_of[rank["variant"]]
+        label = f"{row['label']} (other tasks)" if rank["other_tasks"] else row["label"]
+        places = dict.fromkeys([rank["best_place"], rank["worst_place"]])
+        is_reference = row["variant"] == results.reference
+        against = cells.BLANK if is_reference else _AGAINST[direction(row["success_difference"])]
+        success, _, broadcasts = _scores(row)
+        lines.append([label, " to ".join(map(str, places)), success, against, broadcasts])
+    text = (
+        "By mean success on held-out tasks. A variant is behind another only if the interval of their paired "
+        "difference leaves out 0, so its place is a range."
+    )
+    if any(rank["other_tasks"] for rank in summary["ranking"]):
+        text += " One that changes the task may owe its place to that."
+    return Table("ranking", "Ranking", text, lines)
 
 
 def _variants(results: Results, rows: Sequence[VariantRow]) -> Table:
@@ -60,7 +88,10 @@ def _variants(results: Results, rows: Sequence[VariantRow]) -> Table:
         m = cells.mean(row["branching_ratio"], ".2f", seeds)
         growth = cells.mean(row["growth_exponent"], ".2f", seeds)
         lines.append([row["label"], ended, *_scores(row, seeds), m, growth, cells.counts(row["verdicts"])])
-    text = "Results on held-out tasks. The branching ratio m and the growth exponent D come from probes. "
+    text = (
+        "Results on held-out tasks. E is the efficiency-weighted success. "
+        "The branching ratio m and the growth exponent D come from probes. "
+    )
     return Table("variants", "Variants", text + _where_m_is_taken(results, rows), lines)
 
 
@@ -87,8 +118,8 @@ def _criteria(rows: Sequence[VariantRow]) -> Table:
             lines.append(_pooled_criteria(row["label"], pooled))
     text = (
         "In how many seeds each was met, of those in which it was measured, and its quantity. A fit needs 50 "
-        "productive cascades that no report cut short, so the seeds' episodes are also taken together. "
-        "Criteria 3 and 4 describe a falling power law, and mean nothing with a τ_s of 1 or less."
+        "productive cascades that were not cut short, so the seeds' episodes are also taken together. "
+        "With a size exponent τ_s of 1 or less, criterion 3 is not met and criterion 4 means nothing."
     )
     return Table("criteria", "The four classic criteria", text, lines)
 
@@ -102,7 +133,7 @@ def _pooled_criteria(label: str, pooled: PooledSeeds) -> list[str]:
         f"{label}, {len(pooled['seeds'])} seeds pooled ({cut_short})",
         cells.BLANK,
         cells.pooled_criterion(power_law),
-        cells.pooled_criterion(relation, meaningful),
+        cells.pooled_criterion(relation),
         cells.pooled_criterion(collapse, meaningful),
     ]
 
@@ -110,9 +141,11 @@ def _pooled_criteria(label: str, pooled: PooledSeeds) -> list[str]:
 def _controls(results: Results, rows: Sequence[ControlRow]) -> Table:
     lines = [["Variant", "Policy", *_SCORE_HEADS, *_GAIN_HEADS]]
     for row in rows:
-        lines.append([_label(results, row), cells.control(row), *_scores(row), *_gains(row)])
+        seeds = _ended(results, row)
+        lines.append([_label(results, row), cells.control(row), *_scores(row, seeds), *_gains(row, seeds)])
     text = (
-        "A difference is the control less the trained swarm. Gossip is matched to its broadcasts within 2%."
+        "A difference is the control less the trained swarm. "
+        "A rate or a gate's bias is the one that matches the trained swarm's broadcasts."
     )
     return Table("controls", "Controls", text, lines)
 
@@ -123,20 +156,25 @@ def _sizes(results: Results, rows: Sequence[SizeRow]) -> Table:
     for name, variant in results.variants.items():
         success = {row["agents"]: row["success"] for row in rows if row["variant"] == name}
         if success:
-            lines.append([variant.label, *(cells.mean(success.get(agents), _SUCCESS) for agents in sizes)])
-    text = "Success of the trained swarm, on a sample of tasks of its own at each size."
+            shown = [cells.mean(success.get(agents), _SUCCESS, len(variant.runs)) for agents in sizes]
+            lines.append([variant.label, *shown])
+    text = (
+        "Success of the trained swarm, on a sample of tasks of its own at each size. "
+        "Only the variants and sizes that the study asks for are played."
+    )
     return Table("sizes", "Other swarm sizes", text, lines)
 
 
 def _sweeps(results: Results, rows: Sequence[SweepRow]) -> Table:
     lines = [["Variant", "Bias", "m", "⟨s²⟩/⟨s⟩", *_SCORE_HEADS, "Δ E"]]
     for row in rows:
-        seeds = row["seeds"]
+        seeds = _ended(results, row)
         m = cells.mean(row["branching_ratio"], ".2f", seeds)
         moment_ratio = cells.mean(row["moment_ratio"], ".1f", seeds)
         gain = cells.difference(row["efficiency_difference"], _EFFICIENCY, seeds)
         lines.append([_label(results, row), f"{row['bias']:zg}", m, moment_ratio, *_scores(row, seeds), gain])
     text = "Training left the swarm at bias 0, and a difference is from there. "
+    text += "⟨s²⟩/⟨s⟩ is the size of the cascade that a typical broadcast belongs to. "
     return Table("sweeps", "Gate-bias sweeps", text + _where_m_is_taken(results, rows), lines)
 
 
@@ -153,10 +191,12 @@ def _critical_points(results: Results, rows: Sequence[CriticalPointRow]) -> Tabl
 def _faults(results: Results, rows: Sequence[FaultRow]) -> Table:
     lines = [["Variant", "Fault", "Policy", "Success", "Broadcasts", "Δ Success"]]
     for row in rows:
-        success, _, broadcasts = _scores(row)
-        gain = cells.difference(row["success_difference"], _SUCCESS)
+        seeds = _ended(results, row)
+        success, _, broadcasts = _scores(row, seeds)
+        gain = cells.difference(row["success_difference"], _SUCCESS, seeds)
+        fault = cells.fault(row["fault"], row["level"])
         policy = wording.policy(row["policy"])
-        lines.append([_label(results, row), cells.fault(row), policy, success, broadcasts, gain])
+        lines.append([_label(results, row), fault, policy, success, broadcasts, gain])
     text = (
         "A lost finder takes its fragment with it, so flooding shows what is left to win. "
         "A difference is the control less the trained swarm."
@@ -173,6 +213,11 @@ def _warnings(rows: Sequence[VariantRow]) -> Table:
 
 def _label(results: Results, row: Row) -> str:
     return results.variants[row["variant"]].label
+
+
+def _ended(results: Results, row: Row) -> int:
+    """How many of the variant's runs have ended."""
+    return len(results.variants[row["variant"]].runs)
 
 
 def _scores(row: Row, seeds: int | None = None) -> list[str]:
