@@ -81,7 +81,8 @@ def _learning(summary: Summary, reference: VariantRow) -> Iterator[str]:
         if row["variant"] == reference["variant"] and row["policy"] in _UNTRAINED and difference:
             caveat = ", though its broadcasts could not be matched in every seed" if row["unmatched"] else ""
             policy = _UNTRAINED[row["policy"]]
-            yield f"Compared with the trained swarm of {_quoted(reference)}, {policy} {_fares(difference)}{caveat}."
+            trained = f"the trained swarm of {_quoted(reference)}"
+            yield f"Compared with {trained}, {policy} {_fares(difference)}{caveat}."
 
 
 def _criticality(rows: Sequence[VariantRow], reference: VariantRow) -> Iterator[str]:

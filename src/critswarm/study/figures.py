@@ -147,7 +147,9 @@ def _sweeps(results: Results, rows: Sequence[SweepRow]) -> Iterator[Figure]:
         if m:
             line.append((m["value"], row["efficiency"]))
     figure = _figure("sweep-by-m", "efficiency", by_m, x_label="m")
-    yield replace(figure, title="Efficiency against the branching ratio", marks=[Mark("m = 1", 1)], caption=without_m)
+    yield replace(
+        figure, title="Efficiency against the branching ratio", marks=[Mark("m = 1", 1)], caption=without_m
+    )
 
 
 def _points_without_m(results: Results, rows: Sequence[SweepRow]) -> dict[str, str]:
@@ -160,7 +162,9 @@ def _points_without_m(results: Results, rows: Sequence[SweepRow]) -> dict[str, s
             if any(point.bias == row["bias"] and point.branching_ratio is None for point in run.sweep)
         ]
         if seeds:
-            reasons[f"{cells.quoted(variant.label)} at bias {row['bias']:zg}"] = f"in {cells.seeds(seeds)} {DIED_OUT}"
+            reasons[f"{cells.quoted(variant.label)} at bias {row['bias']:zg}"] = (
+                f"in {cells.seeds(seeds)} {DIED_OUT}"
+            )
     return reasons
 
 

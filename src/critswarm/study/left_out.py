@@ -116,7 +116,9 @@ def _unpooled(results: Results) -> Iterator[Gap]:
         pooled = variant.pooled
         for seed in variant.runs if len(variant.runs) > 1 else ():
             if pooled is None or seed not in pooled.seeds:
-                yield Gap("Not pooled, because the seeds' traces were not all there at the last pooling", name, seed)
+                yield Gap(
+                    "Not pooled, because the seeds' traces were not all there at the last pooling", name, seed
+                )
             elif all(criterion.met is None for criterion in pooled.criteria):
                 yield Gap("No pooled row, because even together they have too few cascades", name, seed)
 
