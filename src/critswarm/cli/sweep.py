@@ -1,6 +1,7 @@
 """`critswarm sweep`: a run's phase diagram, against a bias on the gate."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -9,16 +10,19 @@ from critswarm.cli.console import MISSING, JsonFlag, Overrides, RunPath, out, pr
 from critswarm.cli.display import display
 from critswarm.cli.evaluate import result_cells
 from critswarm.errors import UserError
-from critswarm.runs.records import Crossing, Sweep, SweepPoint
+from critswarm.runs.records import Sweep, SweepPoint
+from critswarm.runs.report.controls import lead
 from critswarm.runs.report.figure import MEASURES
+from critswarm.runs.report.sweeps import has_short_probes
 from critswarm.runs.report.wording import interval
+from critswarm.runs.sweep_graphs import crossing_sentences
 
 
 def sweep(
     run: RunPath,
     overrides: Overrides = None,
     biases: Annotated[str, typer.Option(help="Added to the gate's logit.")] = "-4,-3,-2,-1,0,1,2",
-    warm_start: Annotated[bool, typer.Option("--warm-start", help="Sweep the policy before RL.")] = False,
+    warm_start: Annotated[bool, typer.Option("--warm-start", help="Sweep the untrained policy.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Shift the gate towards silence and towards chatter, and measure success and cascades at each bias."""
@@ -45,15 +49,32 @@ def _parse_biases(text: str) -> list[float]:
 
 def show_sweep(result: Sweep) -> None:
     points = result["points"]
+    out.print("\n".join(crossing_sentences(result)))
+    out.print("The policy itself is at a bias of 0.\n")
     task_sizes = ", ".join(map(str, result["task_agents"]))
     out.print(f"Held-out tasks at N = {task_sizes}, and probes at N = {result['agents']}, with 95% intervals")
     header = ["bias", *MEASURES, "m", "⟨s²⟩/⟨s⟩", "probes", "censored"]
-    print_table([header, *map(_point_row, points)])
+    rows = [header, *map(_point_row, points)]
+    if has_short_probes(result):
+        of_whole_cascades = {header.index("⟨s²⟩/⟨s⟩"), header.index("censored")}
+        rows = [[cell for column, cell in enumerate(row) if column not in of_whole_cascades] for row in rows]
+    print_table(rows)
     if any(point["branching_ratio"] is None for point in points):
         out.print(
             "m needs 20 probes and 20 first-generation broadcasts: raise eval.probes or eval.probe_turns."
         )
-    out.print(_crossing_sentence(result["critical_bias"]))
+    _show_differences(points)
+
+
+def _show_differences(points: Sequence[SweepPoint]) -> None:
+    rows = [
+        [f"{point['bias']:+g}", *(lead(point, measure) for measure in MEASURES)]
+        for point in points
+        if "difference" in point
+    ]
+    if rows:
+        out.print("\nThe policy itself less each bias, paired by task, with success in points")
+        print_table([["bias", *MEASURES], *rows])
 
 
 def _point_row(point: SweepPoint) -> list[str]:
@@ -65,14 +86,3 @@ def _point_row(point: SweepPoint) -> list[str]:
         str(point["probes"]),
         MISSING if point["censored_share"] is None else f"{point['censored_share']:.0%}",
     ]
-
-
-def _crossing_sentence(crossing: Crossing | None) -> str:
-    if crossing is None:
-        return "m was not seen to cross 1 between these biases."
-    bounds = f"[{_bound(crossing['low'])}, {_bound(crossing['high'])}]"
-    return f"m crosses 1 at a bias of {crossing['value']:+.2f} {bounds}. The policy itself is at 0."
-
-
-def _bound(bias: float | None) -> str:
-    return "beyond the sweep" if bias is None else f"{bias:+.2f}"

@@ -16,6 +16,7 @@ from critswarm.progress import Progress
 from critswarm.rollout.stored import opened_run
 from critswarm.runs.folder import RunFolder
 from critswarm.runs.records import PolicyResult, Sweep
+from critswarm.runs.sweep_graphs import GraphSweep
 
 
 class Evaluation(TypedDict):
@@ -41,18 +42,14 @@ def sweep_run(
     steps = None if run.running else run.summary["steps"]
 
     with opened_run(path, overrides, progress) as (setup, learner, changed):
-        policy = setup.policy(learner.sampler(reference=warm_start))
-        phase_diagram = sweep(setup, policy, biases, progress)
+        diagram = sweep(setup, lambda: setup.policy(learner.sampler(reference=warm_start)), biases, progress)
 
-    result: Sweep = {
+    result: GraphSweep = {
         "policy": "untrained" if warm_start else "trained",
         "steps": steps,
         "overrides": _as_typed(overrides),
         "changed": changed,
-        "agents": phase_diagram["agents"],
-        "task_agents": phase_diagram["task_agents"],
-        "points": phase_diagram["points"],
-        "critical_bias": phase_diagram["critical_bias"],
+        **diagram,  # type: ignore[typeddict-item]  # mypy wants the optional `format` too.
     }
     try:
         progress.note(f"Saved as {run.add_sweep(result)}")

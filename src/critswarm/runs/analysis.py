@@ -3,24 +3,21 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import cast
 
 from critswarm.config.paths import named_plugins
 from critswarm.errors import UserError
 from critswarm.runs.folder import MERGED_PROBES, RunFolder
 from critswarm.runs.records import PolicyResult
+from critswarm.runs.topology import GraphAnalysis, stored_reference
 from critswarm.runs.traces import read_trace
-from critswarm.stats.analysis import analyze
+from critswarm.stats.analysis import analyze, verdict_on_graphs
 from critswarm.stats.results import Analysis
 from critswarm.stats.trace import Trace
-from critswarm.stats.verdict import calibrated_verdict
 
 _OWN_TOPOLOGY = (
-    "The run has its own topology. The critical value of D and the simulated pass rates are those of "
-    "random regular graphs, and may not apply to it."
-)
-_FULLY_CONNECTED = (
-    "In a fully connected swarm everyone hears the root itself, so there is no second generation, "
-    "and m says nothing about how much the swarm talks."
+    "The run has its own topology. The simulated pass rates are those of random regular graphs, "
+    "and may not apply to it."
 )
 
 
@@ -55,6 +52,7 @@ def analyze_run(
     """
     probes = _read_if_present(run.probes)
     all_fragments_probes = _read_if_present(run.trace(MERGED_PROBES))
+    graphs = stored_reference(run, [] if probes is None else sorted(set(probes.agents.tolist())))
     efficiency = None
     if policies.get("no_comm"):
         efficiency = (policies["trained"]["efficiency"], policies["no_comm"]["efficiency"])
@@ -66,15 +64,16 @@ def analyze_run(
         bootstrap=bootstrap,
         seed=seed,
         references=references,
+        graphs=graphs,
     )
-    config = run.config
-    if "swarm.topology" in named_plugins(config):
+    if graphs:
+        cast(GraphAnalysis, result)["topology"] = graphs
+        result["cautions"].append(graphs["sentence"])
+    if "swarm.topology" in named_plugins(run.config):
         result["cautions"].append(_OWN_TOPOLOGY)
-    if config.swarm.fully_connected:
-        result["cautions"].append(_FULLY_CONNECTED)
     result["all_fragments"] = None
     if all_fragments_probes is not None:
-        result["all_fragments"] = calibrated_verdict(all_fragments_probes, seed=seed)
+        result["all_fragments"] = verdict_on_graphs(all_fragments_probes, graphs, seed=seed)
     return result
 
 

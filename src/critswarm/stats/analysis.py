@@ -5,8 +5,9 @@ import numpy as np
 from critswarm.errors import UserError
 from critswarm.stats.cascades import Cascades, find_cascades
 from critswarm.stats.criteria import Criterion, benefit, outcome, scaling_criteria
+from critswarm.stats.reference.graph_reference import GraphReference, critical_point, objection
 from critswarm.stats.reference.pass_rates import NoReference, PassRates, pass_rates
-from critswarm.stats.results import Analysis, ClassicCriterion
+from critswarm.stats.results import RANDOM_GRAPH, Analysis, ClassicCriterion, Verdict
 from critswarm.stats.scaling import Scaling
 from critswarm.stats.trace import Trace
 from critswarm.stats.verdict import calibrated_verdict
@@ -22,13 +23,15 @@ def analyze(
     bootstrap: int = 100,
     seed: int = 0,
     references: bool = True,
+    graphs: GraphReference | None = None,
 ) -> Analysis:
     """The calibrated verdict, the four classic criteria and the fits behind them.
 
     The classic criteria and the fits come from `trace`. The calibrated verdict comes from `probes` if
     given. `efficiency` is E with and without communication. `bootstrap` is the number of samples behind
     each fit's p-value, and 0 skips those and the fits' intervals, but not the intervals of m and D.
-    `references=False` skips the simulated pass rates.
+    `references=False` skips the simulated pass rates. `graphs` is the reference of graphs that are not
+    random ones.
     """
     if bootstrap < 0 or seed < 0:
         raise UserError(f"bootstrap and seed must be 0 or more, not {bootstrap} and {seed}")
@@ -49,8 +52,8 @@ def analyze(
     else:
         rates, note = _simulate_pass_rates(trace, productive, seed)
 
-    trace_verdict = calibrated_verdict(trace, seed=seed)
-    verdict = trace_verdict if probes is None else calibrated_verdict(probes, seed=seed)
+    trace_verdict = verdict_on_graphs(trace, graphs, seed=seed)
+    verdict = trace_verdict if probes is None else verdict_on_graphs(probes, graphs, seed=seed)
     return {
         **verdict,  # type: ignore[typeddict-item]  # mypy wants the optional `all_fragments` too.
         "verdict_from": "trace" if probes is None else "probes",
@@ -62,6 +65,17 @@ def analyze(
         "reference_note": note,
         "scaling": {"productive": scaling_of_productive.as_dict(), "all": scaling_of_all.as_dict()},
     }
+
+
+def verdict_on_graphs(trace: Trace, graphs: GraphReference | None, *, seed: int = 0) -> Verdict:
+    """The calibrated verdict around the graphs' own critical point, withheld where that is in doubt."""
+    verdict = calibrated_verdict(trace, seed=seed, critical=critical_point(graphs) or RANDOM_GRAPH)
+    reason = objection(graphs, verdict) if graphs else None
+    if reason:
+        verdict["verdict"] = "inconclusive"
+        verdict["reason"] = reason
+        verdict["turns_to_decide"] = None
+    return verdict
 
 
 def _numbered(criteria: dict[str, Criterion], rates: PassRates) -> list[ClassicCriterion]:

@@ -16,6 +16,7 @@ from critswarm.runs.report.figure import (
 )
 from critswarm.runs.report.material import Material, NamedSweep
 from critswarm.runs.report.wording import RESULTS
+from critswarm.runs.sweep_graphs import critical_crossing, critical_m, crossing_sentences, reference_of
 
 _Swept = Literal[Measure, "branching_ratio", "moment_ratio"]
 _PANELS: dict[_Swept, tuple[str, str]] = {
@@ -36,7 +37,7 @@ def unaltered(sweep: Sweep) -> bool:
 
 
 def heading(sweep: Sweep) -> str:
-    swarm = "The trained swarm" if sweep["policy"] == "trained" else "The warm start"
+    swarm = "The trained swarm" if sweep["policy"] == "trained" else "The untrained policy"
     return f"{swarm}, with {' '.join(sweep['overrides'])}" if sweep["overrides"] else swarm
 
 
@@ -47,21 +48,20 @@ def description(sweep: Sweep) -> str:
         sizes_sentence(sweep),
         "Bars and shading are 95% intervals.",
     ]
+    if has_short_probes(sweep):
+        sentences.append("The probes ended with the second generation, which is all that m needs.")
     if sweep.get("changed"):
         sentences.append(f"Not as in the run: {', '.join(sweep['changed'])}.")
     return " ".join(sentences)
 
 
 def crossing_sentence(sweep: Sweep) -> str:
-    crossing = sweep["critical_bias"]
-    if not crossing:
-        return "m was not seen to cross 1 between the biases that were swept."
-    bounds = f"{_bound(crossing['low'])}, {_bound(crossing['high'])}"
-    return f"m crosses 1 at a bias of {crossing['value']:+z.2f} [{bounds}]."
+    return " ".join(crossing_sentences(sweep))
 
 
-def _bound(bias: float | None) -> str:
-    return "beyond the sweep" if bias is None else f"{bias:+z.2f}"
+def has_short_probes(sweep: Sweep) -> bool:
+    """Whether its probes ended with the second generation, and so measured no cascade's size."""
+    return any(point["probes"] and point["censored_share"] is None for point in sweep["points"])
 
 
 def sizes_sentence(sweep: Sweep) -> str:
@@ -76,9 +76,10 @@ def sizes_sentence(sweep: Sweep) -> str:
 
 def phase_diagram(material: Material, sweep: NamedSweep) -> list[Panel]:
     """Each quantity against the bias, and then E against m if m was measured."""
-    panels = [_against_bias(material, sweep, quantity) for quantity in _PANELS]
+    quantities = [name for name in _PANELS if name != "moment_ratio" or not has_short_probes(sweep)]
+    panels = [_against_bias(material, sweep, quantity) for quantity in quantities]
     if any(point["branching_ratio"] for point in sweep["points"]):
-        panels.append(_efficiency_against_m(sweep))
+        panels.append(_efficiency_against_m(material, sweep))
     return panels
 
 
@@ -94,20 +95,42 @@ def _against_bias(material: Material, sweep: NamedSweep, quantity: _Swept) -> Pa
     ends = [points[0]["bias"], points[-1]["bias"]]
     series = [measured]
     if quantity == "branching_ratio":
-        series.append(Series("m = 1", ends, [1, 1], "guide", tone=1))
-    marks = [Mark(_label_of_bias_0(sweep), 0)]
-    crossing = sweep["critical_bias"]
-    if crossing:
-        marks.append(Mark("critical point", crossing["value"], crossing["low"], crossing["high"]))
+        level = _level_of_m(material, sweep)
+        series.append(Series(level.label, ends, [level.x, level.x], "guide", tone=1))
+    marks = [Mark(_label_of_bias_0(sweep), 0), *_crossing_marks(material, sweep)]
     return Figure(
         f"sweep-{sweep['name']}-{quantity.replace('_', '-')}",
         title,
         x_label="bias added to the gate's logit",
         y_label=unit,
         series=series,
+        caption=_caution(material, sweep) if quantity == "branching_ratio" else "",
         marks=marks,
         cover=[(bias, 0.0) for bias in ends],
     )
+
+
+def _level_of_m(material: Material, sweep: Sweep) -> Mark:
+    """The critical value of m on the sweep's graphs, or else just 1."""
+    m = critical_m(sweep, material.config)
+    return Mark("m = 1", 1) if m is None or m == 1 else Mark(f"critical m = {m:.2f}", m)
+
+
+def _crossing_marks(material: Material, sweep: Sweep) -> list[Mark]:
+    """Where m crosses that level. It is called the critical point only where it is one."""
+    if critical_m(sweep, material.config) is None:
+        label = "m = 1"
+        crossing = sweep["critical_bias"]
+    else:
+        label = "critical point"
+        crossing = critical_crossing(sweep, material.config)
+    return [Mark(label, crossing["value"], crossing["low"], crossing["high"])] if crossing else []
+
+
+def _caution(material: Material, sweep: Sweep) -> str:
+    """For an early sweep on a run's own graphs, which stored no reference for its description to give."""
+    reference = reference_of(sweep, material.config)
+    return reference["sentence"] if reference and not reference_of(sweep) else ""
 
 
 def _estimate(point: SweepPoint, quantity: _Swept) -> AnyEstimate | None:
@@ -116,7 +139,7 @@ def _estimate(point: SweepPoint, quantity: _Swept) -> AnyEstimate | None:
     return estimate_of(point, quantity)
 
 
-def _efficiency_against_m(sweep: NamedSweep) -> Figure:
+def _efficiency_against_m(material: Material, sweep: NamedSweep) -> Figure:
     biased = []
     unbiased = []
     for point in sweep["points"]:
@@ -137,7 +160,7 @@ def _efficiency_against_m(sweep: NamedSweep) -> Figure:
         y_label="E",
         series=[points for points in series if points.x],
         caption=sizes_sentence(sweep),
-        marks=[Mark("m = 1", 1)],
+        marks=[_level_of_m(material, sweep)],
         cover=[(0, 0)],
     )
 
