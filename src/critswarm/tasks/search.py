@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from critswarm.tasks.actions import Read
 from critswarm.tasks.protocols import Env, TaskFamily
+from critswarm.tasks.situations import Situations
 
 T = TypeVar("T")
 
@@ -67,3 +68,12 @@ class SearchFamily(TaskFamily[T]):
     @abstractmethod
     def merged_probe_seed(self, task: T) -> tuple[T, Sequence[int]]:
         """As `probe_seed`, with every finder speaking, since a policy may treat merged news differently."""
+
+    @abstractmethod
+    def situations(self) -> Situations[T]:
+        """The kinds of turn that the task knows, such as a finding or a decoy."""
+
+
+def situations_in(family: TaskFamily[T]) -> Situations[T]:
+    """The family's own situations, or else those that any task has."""
+    return family.situations() if isinstance(family, SearchFamily) else Situations()

@@ -19,6 +19,7 @@ from critswarm.tasks.needle.reads import Query, Span, parse_request
 from critswarm.tasks.needle.scoring import score_report
 from critswarm.tasks.needle.script import NeedleScript
 from critswarm.tasks.needle.shards import Reader
+from critswarm.tasks.needle.situations import NeedleSituations
 from critswarm.tasks.protocols import Graph, Score, TaskSpec
 from critswarm.tasks.search import Holding, Outline, SearchEnv, SearchFamily
 
@@ -54,6 +55,9 @@ class NeedleFamily(SearchFamily[NeedleTask]):
 
     def merged_probe_seed(self, task: NeedleTask) -> tuple[NeedleTask, Sequence[int]]:
         return _seeded_with(task, task.fragments)
+
+    def situations(self) -> NeedleSituations:
+        return NeedleSituations(self.matcher)
 
 
 def _seeded_with(task: NeedleTask, fragments: Sequence[Planted]) -> tuple[NeedleTask, Sequence[int]]:
