@@ -61,7 +61,7 @@ def crossing_sentence(sweep: Sweep) -> str:
 
 def has_short_probes(sweep: Sweep) -> bool:
     """Whether its probes ended with the second generation, and so measured no cascade's size."""
-    return any(point["probes"] and point["censored_share"] is None for point in sweep["points"])
+    return any(point.get("probes") and point["censored_share"] is None for point in sweep["points"])
 
 
 def sizes_sentence(sweep: Sweep) -> str:
