@@ -34,6 +34,8 @@ class Series:
     high: Sequence[float] | None = None
     legend: str = ""
     """Its words in the legend, if they are not the label that names it in the CSV."""
+    shift: float = 0
+    """How far to the right it is drawn, so that its error bars hide no others. The CSV has the true x."""
 
     @classmethod
     def of_estimates(

@@ -60,12 +60,13 @@ def _lines(axes: Axes, figure: Figure) -> LegendEntries:
 
 def _series(axes: Axes, series: Series) -> Artist:
     colour = _COLOURS[series.tone % len(_COLOURS)]
+    x = np.add(series.x, series.shift)
     if series.low is not None and series.high is not None:
         if series.style == "curve" or len(series.x) > _MOST_ERROR_BARS:
-            axes.fill_between(series.x, series.low, series.high, color=colour, alpha=0.14, linewidth=0)
+            axes.fill_between(x, series.low, series.high, color=colour, alpha=0.14, linewidth=0)
         else:
-            axes.vlines(series.x, series.low, series.high, color=colour, linewidth=1.3)
-    (line,) = axes.plot(series.x, series.y, **_line_properties(series, colour))
+            axes.vlines(x, series.low, series.high, color=colour, linewidth=1.3)
+    (line,) = axes.plot(x, series.y, **_line_properties(series, colour))
     return line
 
 

@@ -180,7 +180,7 @@ def information(material: Material) -> Panel:
     if until_report:
         series = [
             replace(series[0], legend="whole cascades"),
-            Series.of_estimates("up to the report", until_report, "points", tone=1),
+            replace(Series.of_estimates("up to the report", until_report, "points", tone=1), shift=0.12),
         ]
     pairs = "; ".join(f"{point['pairs']:,} at {point['distance']:g}" for point in decay["points"])
     caption = f"{when} {decay['sentence']} Pairs by distance: {pairs}."
