@@ -24,7 +24,7 @@ from critswarm.runs.report.draw import plotting
 from critswarm.runs.report.figure import Figure, Series, to_csv
 from critswarm.runs.report.material import Material, Sample
 from critswarm.runs.report.metric_names import NAMES
-from critswarm.runs.report.scaling import information
+from critswarm.runs.report.scaling import growth, information
 from critswarm.runs.report.tables import tables
 from critswarm.stats.analysis import analyze
 from critswarm.stats.cascades import find_cascades
@@ -131,6 +131,13 @@ def test_the_drawn_growth_has_the_slope_of_the_verdict(material, figures):
     }
     assert slopes["measured"] == pytest.approx(material.analysis["growth_exponent"]["value"])
     assert slopes["slope 2/3, critical"] == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(("critical", "expected"), [(0.4, [0.4]), (None, [])])
+def test_the_critical_slope_is_that_of_the_runs_own_graphs(material, critical, expected):
+    figure = growth(material, material.analysis | {"topology": {"growth_exponent": critical}})
+    guides = [rows[:2] for name, rows in numbers(figure).items() if "critical" in name]
+    assert [stats.linregress(*np.log(rows)).slope for rows in guides] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

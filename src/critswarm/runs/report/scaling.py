@@ -20,13 +20,13 @@ from critswarm.runs.report.avalanches import (
 from critswarm.runs.report.figure import Figure, Missing, Panel, Series
 from critswarm.runs.report.material import Material, Sample
 from critswarm.runs.report.wording import exponent, interval, sentence
+from critswarm.runs.topology import judged_against
 from critswarm.stats.cascades import Cascades
 from critswarm.stats.information import InformationResult
 from critswarm.stats.information_points import PointWithInterval
-from critswarm.stats.results import Verdict
+from critswarm.stats.results import Analysis
 from critswarm.stats.scaling import Scaling
 
-_GUIDE_SLOPES = {"slope 2/3, critical": 2 / 3, "slope 1": 1, "slope 0": 0}
 _MOST_SIZE_TICKS = 7
 _CURVE_POINTS = 40
 _STEEPEST_DRAWN = 10
@@ -232,7 +232,7 @@ def _laws_of_decay(decay: InformationResult) -> list[Series]:
     ]
 
 
-def growth(material: Material, verdict: Verdict) -> Panel:
+def growth(material: Material, verdict: Analysis) -> Panel:
     """⟨s²⟩/⟨s⟩ against N, whose slope is D, beside the slopes that the three regimes have."""
     title = "Growth with the swarm's size"
     ratios = [(size["agents"], size["moment_ratio"]) for size in verdict["by_size"]]
@@ -246,7 +246,7 @@ def growth(material: Material, verdict: Verdict) -> Panel:
     start = measured.y[0]
     guides = [
         Series(label, [smallest, largest], [start, start * (largest / smallest) ** slope], "guide", tone)
-        for tone, (label, slope) in enumerate(_GUIDE_SLOPES.items())
+        for tone, (label, slope) in enumerate(_guide_slopes(verdict).items())
     ]
     whose = "The trace's cascades"
     if material.config:
@@ -265,6 +265,18 @@ def growth(material: Material, verdict: Verdict) -> Panel:
         subject=f"{whose}. The size s counts distinct agents. The verdict is {verdict['verdict']}, "
         f"with m = {interval(verdict['branching_ratio'])} and {slope}.",
     )
+
+
+def _guide_slopes(analysis: Analysis) -> dict[str, float]:
+    """D in each regime. Graphs of the run's own have their own critical value, or none."""
+    flooding_and_dying = {"slope 1": 1.0, "slope 0": 0.0}
+    reference = judged_against(analysis)
+    if reference is None:
+        return {"slope 2/3, critical": 2 / 3, **flooding_and_dying}
+    critical = reference["growth_exponent"]
+    if critical is None:
+        return flooding_and_dying
+    return {f"slope {critical:z.2f}, critical on these graphs": critical, **flooding_and_dying}
 
 
 def probe_sizes(material: Material) -> Panel:
