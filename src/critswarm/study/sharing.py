@@ -10,30 +10,7 @@ from critswarm.config.load import changed, dotted_items, flatten, load_config
 from critswarm.config.schema import Config
 from critswarm.runs.identity import MACHINE_SETTINGS, STEP_CAPS
 from critswarm.study.plan import PlannedRun
-
-_USED_FROM_PHASE_2 = (
-    "loss.mi",
-    "loss.mi_cascades",
-    "loss.sparsity",
-    "train.phase_1_only",
-    "train.mixed_agents",
-)
-_USED_FROM_PHASE_1 = (
-    "credit.attribution",
-    "credit.leaves",
-    "credit.leaf_steps",
-    "credit.leaf_similarity",
-    "credit.sharpness",
-    "credit.all_edges_share",
-    "credit.pair_share",
-    "credit.joint_causes",
-    "faults.agents",
-    "faults.messages",
-    "faults.best_connected",
-    "swarm.communication",
-)
-_USED_AFTER = {0: _USED_FROM_PHASE_1 + _USED_FROM_PHASE_2, 1: _USED_FROM_PHASE_2}
-"""For a phase, the settings that leave no mark on a run, in its weights or its logs, until it is over."""
+from critswarm.train.inherited import USED_AFTER
 
 
 @dataclass(frozen=True)
@@ -50,7 +27,7 @@ class SharedBeginning:
 def shared_beginnings(runs: Sequence[PlannedRun]) -> dict[str, SharedBeginning]:
     """For each run that shares a beginning with another, by its name, the longest that it shares."""
     longest: dict[str, SharedBeginning] = {}
-    for phase in _USED_AFTER:
+    for phase in USED_AFTER:
         for folder, group in _alike_through(phase, runs).items():
             if len(group) < 2:
                 continue
@@ -77,7 +54,7 @@ def _cut_after(phase: int, config: Config) -> Config:
     def unused(key: str) -> bool:
         if key == "eval.bootstrap":  # The diagnostics of training use it too.
             return False
-        return key in _USED_AFTER[phase] or key.startswith(("log.", "eval."))
+        return key in USED_AFTER[phase] or key.startswith(("log.", "eval."))
 
     defaults = {key: value for key, value in flatten(load_config()).items() if unused(key)}
     caps = [cap if number <= phase else 0 for number, cap in enumerate(config.train.phase_steps)]
