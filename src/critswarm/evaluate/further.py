@@ -7,7 +7,7 @@ from critswarm.config.load import Flat, Layer, load_config
 from critswarm.config.paths import PLUGINS
 from critswarm.errors import UserError
 from critswarm.evaluate.final import Training, ensure_report, measure
-from critswarm.evaluate.remedies import note_probes_cut_short
+from critswarm.evaluate.notes import note_probes_cut_short
 from critswarm.progress import Progress
 from critswarm.rollout.stored import opened_run
 from critswarm.runs.folder import RunFolder

@@ -10,7 +10,7 @@ from typing import TypedDict
 from critswarm.config.load import Layer, dotted_items
 from critswarm.errors import UserError
 from critswarm.evaluate.controls import compare
-from critswarm.evaluate.remedies import EVAL_USES, note_ignored
+from critswarm.evaluate.notes import EVAL_USES, note_ignored
 from critswarm.evaluate.sweep import sweep
 from critswarm.progress import Progress
 from critswarm.rollout.stored import opened_run

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from critswarm.backends.load import billed_for_imitation, billed_for_step
 from critswarm.config.scenario import Scenario, phase_scenarios, scenarios, talks, trained_as
+from critswarm.evaluate.probes import FEWEST_PROBES
 from critswarm.rollout.setup import Setup
 from critswarm.tasks.turns import BlockKind, View
 from critswarm.train.estimate.ranges import one_per_size, relay_rates, token_range
@@ -23,8 +24,8 @@ Counts = NDArray[np.float64]
 _NO_TOKENS: Counts = np.zeros(3)
 _SAMPLING_ONLY: Counts = np.array([1.0, 1.0, 0.0])
 """The factor for episodes that are played but not trained on."""
-_MODEL_CONTROLS = {"untrained", "no_comm", "swapped_messages", "swapped_shards"}
-"""The controls that the model plays. The others are scripts, and cost nothing."""
+_MODEL_CONTROLS = {"untrained": 1, "untrained_biased": 2, "no_comm": 1, "swapped_messages": 1, "swapped_shards": 1}
+"""The controls that the model plays, with about how often. The others are scripts, and cost nothing."""
 _WARM_START_SAMPLE = 4
 """How many of the warm start's batches stand for them all."""
 
@@ -71,74 +72,118 @@ class _Cost:
         self._setup = setup
         self._config = setup.config
         self._relay_rate = relay_rate
-        self._played: dict[Scenario, _MeanEpisode] = {}
+        self._played: dict[tuple[Scenario, bool], _MeanEpisode] = {}
         train = setup.config.train
         self._episodes_per_step = train.groups * train.group_size
         self._phases = [phase for phase, steps in enumerate(train.phase_steps) if steps]
 
     def step(self) -> Counts:
-        return self._episodes_per_step * self._episode_tokens(scenarios(self._config))
+        return self._episodes_per_step * self._trained_episode(scenarios(self._config))
 
     def training(self, phase: int) -> Counts:
         """A phase's training steps."""
         config = self._config
         episodes = config.train.phase_steps[phase] * self._episodes_per_step
-        return episodes * self._episode_tokens(phase_scenarios(config, trained_as(config, phase)))
+        return episodes * self._trained_episode(phase_scenarios(config, trained_as(config, phase)))
 
     def checks(self) -> Counts:
         """The checks, diagnostics and audits of all phases."""
-        by_phase = [
-            self._checked_episodes(phase) * self._episode_tokens(phase_scenarios(self._config, phase))
-            for phase in self._phases
-        ]
-        return sum(by_phase, _NO_TOKENS) * _SAMPLING_ONLY
+        return sum(map(self._checks_of, self._phases), _NO_TOKENS) * _SAMPLING_ONLY
 
     def final(self) -> Counts:
-        """The held-out tasks with their controls, and the tasks and probes at each swarm size."""
+        """The held-out tasks with their controls, the tasks and probes at each swarm size, and the sweep."""
         config = self._config
         settings = config.eval
-        policies = 1 + len(_MODEL_CONTROLS.intersection(settings.controls))
-        tokens = settings.tasks * policies * self._episode_tokens(scenarios(config))
-
-        measures_sizes = talks(config) and (settings.size_tasks or settings.probes)
-        sizes = sorted(set(settings.sizes)) if measures_sizes else []
-        for agents in sizes:
-            episode = self._mean_episode(scenarios(config, [agents])[-1])
-            # A probe is taken to be at most an episode long.
-            probes = min(settings.probes, settings.probe_turns / episode.turns)
-            if agents == sizes[0]:
-                probes *= 2  # The smallest size has two kinds of probe.
-            tasks = 0 if agents in config.swarm.agents else settings.size_tasks
-            tokens = tokens + (probes + tasks) * episode.tokens
+        own = scenarios(config)
+        controls = sum(_MODEL_CONTROLS.get(name, 0) for name in set(settings.controls))
+        tokens = settings.tasks * (self._episode_tokens(own, run_on=True) + controls * self._episode_tokens(own))
+        if talks(config):
+            tokens = tokens + 2 * settings.gate_tasks * self._episode_tokens(own)
+            tokens = tokens + self._sizes() + self._sweep()
         return tokens * _SAMPLING_ONLY
 
     def total(self, warm_start: Counts) -> Counts:
         training = [self.training(phase) for phase in self._phases]
         return sum([warm_start, self.checks(), *training, self.final()], _NO_TOKENS)
 
-    def _checked_episodes(self, phase: int) -> int:
-        """How many episodes a phase plays beside those that it trains on."""
+    def _sizes(self) -> Counts:
+        """The tasks and the probes at each swarm size. An undecided verdict spends all of its turns."""
+        config = self._config
+        settings = config.eval
+        sizes = sorted(set(settings.sizes)) if settings.size_tasks or settings.probes else []
+        tokens = _NO_TOKENS
+        probe_turns = 0.0
+        for agents in sizes:
+            episode = self._whole_episode(agents)
+            probes = self._first_probes(episode)
+            probe_turns += probes * episode.turns
+            if agents == sizes[0]:
+                probes *= 2  # The smallest size has two kinds of probe.
+            tasks = 0 if agents in config.swarm.agents else settings.size_tasks
+            tokens = tokens + (probes + tasks) * episode.tokens
+        if settings.probes and settings.verdict_turns > probe_turns:
+            tokens = tokens + (settings.verdict_turns - probe_turns) / episode.turns * episode.tokens
+        return tokens
+
+    def _sweep(self) -> Counts:
+        """The tasks and probes at each bias, and at the critical point."""
+        config = self._config
+        settings = config.eval
+        if not settings.sweep_biases:
+            return _NO_TOKENS
+        tasks = (settings.sweep_tasks or settings.tasks) * self._episode_tokens(scenarios(config))
+        episode = self._whole_episode(max(settings.sizes))
+        return (len(settings.sweep_biases) + 1) * (tasks + self._first_probes(episode) * episode.tokens)
+
+    def _first_probes(self, episode: _MeanEpisode) -> float:
+        """How many probes a first look plays, if each is as long as this episode."""
+        settings = self._config.eval
+        return min(settings.probes, max(FEWEST_PROBES, settings.probe_turns / episode.turns))
+
+    def _checks_of(self, phase: int) -> Counts:
+        """The episodes that a phase plays beside those that it trains on."""
         train = self._config.train
         steps = train.phase_steps[phase]
-        episodes = ceil(steps / train.check_every) * train.check_tasks
-        if phase == 1:
-            episodes *= 2  # This check plays its tasks a second time, in silence.
-        if phase > 0:
-            episodes += ceil(steps / train.diagnose_every) * train.diagnose_episodes
-            audit_every = self._config.safeguards.audit_every
-            if audit_every:
-                episodes += steps // audit_every * self._episodes_per_step
-        return episodes
+        choices = phase_scenarios(self._config, phase)
+        checks = ceil(steps / train.check_every)
+        if phase == 0:
+            return checks * train.check_tasks * self._episode_tokens(choices)
 
-    def _episode_tokens(self, choices: Sequence[Scenario]) -> Counts:
+        whole = self._episode_tokens(choices, run_on=True)
+        if phase == 1:  # This check plays its tasks a second time, in silence.
+            check = 2 * train.check_tasks * self._episode_tokens(choices)
+        else:
+            check = train.check_tasks * whole + self._further_check_tasks(phase, choices)
+        audit_every = self._config.safeguards.audit_every
+        audited = steps // audit_every * self._episodes_per_step if audit_every else 0
+        diagnosed = ceil(steps / train.diagnose_every) * train.diagnose_episodes
+        return checks * check + diagnosed * whole + audited * self._episode_tokens(choices)
+
+    def _further_check_tasks(self, phase: int, choices: Sequence[Scenario]) -> Counts:
+        """What a check plays to have its cascades, at one productive cascade a task."""
+        train = self._config.train
+        sizes = sorted({scenario.agents for scenario in choices})
+        missing = max(0, train.check_cascades - train.check_tasks / len(sizes))
+        return sum((missing * self._whole_episode(agents).tokens for agents in sizes[: phase - 1]), _NO_TOKENS)
+
+    def _trained_episode(self, choices: Sequence[Scenario]) -> Counts:
+        """A share of them are measured, and so run on after the report."""
+        cut_off = self._episode_tokens(choices)
+        further = self._episode_tokens(choices, run_on=True) - cut_off
+        return cut_off + self._config.credit.all_edges_share * further * _SAMPLING_ONLY
+
+    def _episode_tokens(self, choices: Sequence[Scenario], run_on: bool = False) -> Counts:
         """The mean tokens of an episode that is drawn from these scenarios."""
-        by_size = [self._mean_episode(scenario).tokens for scenario in one_per_size(choices)]
+        by_size = [self._mean_episode(scenario, run_on).tokens for scenario in one_per_size(choices)]
         return sum(by_size, _NO_TOKENS) / len(by_size)
 
-    def _mean_episode(self, scenario: Scenario) -> _MeanEpisode:
-        if scenario not in self._played:
-            self._played[scenario] = _count(Workload(self._setup, scenario, self._relay_rate))
-        return self._played[scenario]
+    def _whole_episode(self, agents: int) -> _MeanEpisode:
+        return self._mean_episode(scenarios(self._config, [agents])[-1], run_on=True)
+
+    def _mean_episode(self, scenario: Scenario, run_on: bool) -> _MeanEpisode:
+        if (scenario, run_on) not in self._played:
+            self._played[scenario, run_on] = _count(Workload(self._setup, scenario, self._relay_rate, run_on))
+        return self._played[scenario, run_on]
 
 
 def _count(workload: Workload) -> _MeanEpisode:

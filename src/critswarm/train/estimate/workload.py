@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from critswarm.config.scenario import Scenario
 from critswarm.rollout.setup import Setup
 from critswarm.swarm.credit.advantages import group_advantages
-from critswarm.swarm.credit.assign import Credited, assign_credit, for_measuring
+from critswarm.swarm.credit.assign import Credited, assign_credit, for_measuring, let_talk_run_on
 from critswarm.swarm.driver import play
 from critswarm.swarm.episode import Episode
 from critswarm.swarm.policies.scripted import teacher
@@ -24,15 +24,17 @@ Write = Callable[[Sequence[View], Sequence[Reply]], object]
 class Workload:
     """The work of one training step. A script decides the turns, so they don't depend on any model."""
 
-    def __init__(self, setup: Setup, scenario: Scenario, relay_rate: float) -> None:
+    def __init__(self, setup: Setup, scenario: Scenario, relay_rate: float, run_on: bool = False) -> None:
+        """With `run_on` the episodes are measured: their talk runs on after the report, as part of credit."""
         self.setup = setup
+        self._run_on = run_on
         self._task = setup.task([scenario], ("bench",), held_out=False)
         script = Demonstrator(setup.script(teacher(relay_rate)), setup.transcript)
         self._rollout = _Recorder(script)
         self._credit = _Recorder(script)
         self.episodes = self._play(self._rollout)
-        self.turns = [turn for episode in self.episodes for turn in episode.all_turns()]
         group = self._assign_credit(self._credit)
+        self.turns = [turn for credited in group for turn in credited.whole.episode.all_turns()]
         advantages = group_advantages(group, setup.config.credit)
         self.batch = build_batch([group], [advantages], setup.transcript, setup.config, total_loss=True)
 
@@ -56,8 +58,9 @@ class Workload:
     def _assign_credit(self, policy: Policy) -> list[Credited]:
         settings = for_measuring(self.setup.config.credit, counterfactual=False)
         size = len(self.episodes)
-        all_edges = [member < settings.all_edges_share * size for member in range(size)]
-        return assign_credit(self.episodes, policy, settings, self.setup.similarity, all_edges)
+        all_edges = [self._run_on or member < settings.all_edges_share * size for member in range(size)]
+        credited = assign_credit(self.episodes, policy, settings, self.setup.similarity, all_edges)
+        return let_talk_run_on(credited, policy, settings) if self._run_on else credited
 
 
 @dataclass
