@@ -30,6 +30,8 @@ TINY = (
     "eval.size_tasks=0",
     "eval.probes=0",
     "eval.probe_steps=3",
+    "eval.sweep_biases=[]",
+    "eval.gate_tasks=0",
 )
 """Two steps of four talkative agents, and one held-out episode. Later layers turn on what a test needs."""
 

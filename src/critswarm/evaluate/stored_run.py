@@ -10,7 +10,7 @@ from typing import TypedDict
 from critswarm.config.load import Layer, dotted_items
 from critswarm.errors import UserError
 from critswarm.evaluate.controls import compare
-from critswarm.evaluate.notes import EVAL_USES, note_ignored
+from critswarm.evaluate.notes import EVAL_USES, SWEEP_USES, note_ignored
 from critswarm.evaluate.sweep import sweep
 from critswarm.progress import Progress
 from critswarm.rollout.stored import opened_run
@@ -42,6 +42,7 @@ def sweep_run(
     steps = None if run.running else run.summary["steps"]
 
     with opened_run(path, overrides, progress) as (setup, learner, changed):
+        note_ignored(run, setup.config, "sweep", SWEEP_USES, progress)
         diagram = sweep(setup, lambda: setup.policy(learner.sampler(reference=warm_start)), biases, progress)
 
     result: GraphSweep = {

@@ -6,6 +6,7 @@ A quantity with nothing to measure it on is None, never 0. Every interval is a 9
 from typing import Literal, NotRequired, TypedDict
 
 from critswarm.backends.protocols import StepLosses
+from critswarm.runs.gate_records import GateSummary
 from critswarm.stats.results import Analysis, CriterionResult, Estimate, InformationDecay, ScalingResult
 
 Status = Literal["running", "finished", "stopped"]
@@ -207,6 +208,8 @@ class RunSummary(Versioned):
     safeguards: list[SafeguardWarning]
     sweep: NotRequired["Sweep | None"]
     """The sweep of `eval.sweep_biases`. Those of the `sweep` command are in sweeps/."""
+    gate: NotRequired[GateSummary | None]
+    """How ready the gate is to speak in each situation, before and after training."""
     measured_with: NotRequired[list[str]]
     """The faults of the measurements, as `key=value`, where they are not those of training."""
     settings: NotRequired[dict[str, object]]

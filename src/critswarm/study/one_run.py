@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
 from critswarm.config.load import flatten
 from critswarm.config.scenario import scenarios, talks
-from critswarm.config.schema import Config
 from critswarm.evaluate.controls import against
+from critswarm.evaluate.final import as_sweep
 from critswarm.evaluate.held_out import HeldOut
 from critswarm.evaluate.probes import run_probes
 from critswarm.evaluate.sweep import sweep
@@ -19,11 +18,14 @@ from critswarm.rollout.policies import Policies
 from critswarm.rollout.setup import Setup
 from critswarm.rollout.stored import opened_run
 from critswarm.runs.analysis import analyze_run
+from critswarm.runs.answer import answer_of
 from critswarm.runs.folder import PROBES, SECOND_LOOK, RunFolder
-from critswarm.runs.records import RunInfo, Sweep
+from critswarm.runs.records import RunInfo
 from critswarm.runs.report.build import write_report
+from critswarm.runs.topology import stored_reference
 from critswarm.runs.traces import read_trace, write_trace
-from critswarm.stats.verdict import calibrated_verdict
+from critswarm.stats.analysis import verdict_on_graphs
+from critswarm.stats.results import Verdict
 from critswarm.study.plan import FaultKind, PlannedRun
 from critswarm.study.results import RunResult, ScoresUnderFault
 from critswarm.swarm.rules import Rules
@@ -41,11 +43,11 @@ def train_and_measure(
     """Train the run in the folder `out`, or resume it, and make the measurements that the study asks for."""
     train(planned.config, out, progress, origin)
     run = RunFolder(out)
-    fields = _stored_results(run) | _verdict(run.trace(PROBES), planned.config)
+    fields = _stored_results(run) | _verdict(run, PROBES)
 
     if planned.second_look and RunResult.model_validate(fields).may_be_critical:
         _take_second_look(planned, run, progress)
-        fields |= _verdict(run.trace(SECOND_LOOK), planned.config)
+        fields |= _verdict(run, SECOND_LOOK)
         fields["second_look"] = planned.second_look
     else:
         run.trace(SECOND_LOOK).unlink(missing_ok=True)
@@ -96,13 +98,19 @@ def _made_with(info: RunInfo) -> dict[str, str]:
     return {name: fact for name, fact in facts.items() if fact}
 
 
-def _verdict(probes: Path, config: Config) -> _Fields:
+def _judge(run: RunFolder, probes: Path) -> Verdict:
+    """The verdict on a trace of the run's probes, against the critical point of its own graphs."""
+    return verdict_on_graphs(read_trace(probes), stored_reference(run), seed=run.measured_config.eval.seed)
+
+
+def _verdict(run: RunFolder, trace_name: str) -> _Fields:
+    config = run.measured_config
     if not (config.eval.probes and talks(config)):
         return {"verdict": "not probed"}
     if config.swarm.fully_connected:  # Everyone hears a root itself, so no cascade has generations.
         return {"verdict": "not defined"}
 
-    verdict = calibrated_verdict(read_trace(probes), seed=config.eval.seed)
+    verdict = _judge(run, run.trace(trace_name))
     first_generation = None
     if verdict["by_size"]:
         largest = verdict["by_size"][-1]
@@ -131,14 +139,15 @@ def _update_verdict_of(run: RunFolder) -> None:
     """Make the run's own summary and report give the verdict that the study does."""
     if not run.probes.exists():
         return
-    settings = run.config.eval
+    settings = run.measured_config.eval
     summary = run.summary
-    verdict = calibrated_verdict(read_trace(run.probes), seed=settings.seed)
+    verdict = _judge(run, run.probes)
     if verdict["by_size"] == summary["analysis"]["by_size"]:
         return
     summary["analysis"] = analyze_run(
         run, summary["policies"], bootstrap=settings.bootstrap, seed=settings.seed
     )
+    summary["answer"] = answer_of(summary, run.config)
     # The old report goes first. If this process is killed, a resumed run writes the one that is missing.
     (run.path / "report.html").unlink(missing_ok=True)
     run.write("summary.json", summary)
@@ -155,10 +164,9 @@ def _intervene(planned: PlannedRun, run: RunFolder, progress: Progress) -> _Fiel
         ]
         if not planned.biases:
             return {"faults": faults}
-        diagram = sweep(setup, policies.trained(), planned.biases, progress)
+        diagram = sweep(setup, policies.trained, planned.biases, progress)
 
-    which_swarm = {"policy": "trained", "steps": run.summary["steps"], "overrides": [], "changed": []}
-    run.add_sweep(cast(Sweep, {**which_swarm, **diagram}))
+    run.add_sweep(as_sweep(diagram, run.summary["steps"]))
     write_report(run.path)
     return {"faults": faults, "sweep": diagram["points"], "critical_bias": diagram["critical_bias"]}
 

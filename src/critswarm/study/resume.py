@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from critswarm.config.load import Flat, flatten
+from critswarm.config.former import former_values
+from critswarm.config.load import Flat, changed, flatten
 from critswarm.config.paths import PLUGINS
 from critswarm.config.schema import Config
 from critswarm.errors import UserError
@@ -67,7 +68,9 @@ def carry_over(earlier: Results, results: Results) -> None:
         if new is None or old.runs.keys() - set(new.seeds):
             raise UserError(f"it has runs of the variant {name} that the study file no longer asks for")
 
-        differences = changed_settings(earlier.config(name), results.config(name))
+        stored = earlier.config(name)
+        given = results.config(name)
+        differences = changed_settings(stored, changed(given, former_values(stored, given)))
         changes = [sentence for key, sentence in differences.items() if not key.startswith(MACHINE_SETTINGS)]
         if old.inputs != new.inputs:
             changes.append("its corpus or its code has changed")

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from critswarm.backends.load import billed_for_imitation, billed_for_step
 from critswarm.config.scenario import Scenario, phase_scenarios, scenarios, talks, trained_as
-from critswarm.evaluate.probes import FEWEST_PROBES
 from critswarm.rollout.setup import Setup
+from critswarm.stats.probing import _FEWEST as FEWEST_PROBES
 from critswarm.tasks.turns import BlockKind, View
 from critswarm.train.estimate.ranges import one_per_size, relay_rates, token_range
 from critswarm.train.estimate.results import RemoteEstimate, RemotePhase, RemoteTokens
@@ -24,7 +24,13 @@ Counts = NDArray[np.float64]
 _NO_TOKENS: Counts = np.zeros(3)
 _SAMPLING_ONLY: Counts = np.array([1.0, 1.0, 0.0])
 """The factor for episodes that are played but not trained on."""
-_MODEL_CONTROLS = {"untrained": 1, "untrained_biased": 2, "no_comm": 1, "swapped_messages": 1, "swapped_shards": 1}
+_MODEL_CONTROLS = {
+    "untrained": 1,
+    "untrained_biased": 2,
+    "no_comm": 1,
+    "swapped_messages": 1,
+    "swapped_shards": 1,
+}
 """The controls that the model plays, with about how often. The others are scripts, and cost nothing."""
 _WARM_START_SAMPLE = 4
 """How many of the warm start's batches stand for them all."""
@@ -96,7 +102,8 @@ class _Cost:
         settings = config.eval
         own = scenarios(config)
         controls = sum(_MODEL_CONTROLS.get(name, 0) for name in set(settings.controls))
-        tokens = settings.tasks * (self._episode_tokens(own, run_on=True) + controls * self._episode_tokens(own))
+        measured = self._episode_tokens(own, run_on=True)
+        tokens = settings.tasks * (measured + controls * self._episode_tokens(own))
         if talks(config):
             tokens = tokens + 2 * settings.gate_tasks * self._episode_tokens(own)
             tokens = tokens + self._sizes() + self._sweep()
@@ -164,7 +171,8 @@ class _Cost:
         train = self._config.train
         sizes = sorted({scenario.agents for scenario in choices})
         missing = max(0, train.check_cascades - train.check_tasks / len(sizes))
-        return sum((missing * self._whole_episode(agents).tokens for agents in sizes[: phase - 1]), _NO_TOKENS)
+        topped_up = sizes[: 1 if phase == 2 else 2]
+        return missing * sum((self._whole_episode(agents).tokens for agents in topped_up), _NO_TOKENS)
 
     def _trained_episode(self, choices: Sequence[Scenario]) -> Counts:
         """A share of them are measured, and so run on after the report."""
