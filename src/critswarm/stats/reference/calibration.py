@@ -66,11 +66,11 @@ def _probed_cells() -> list[Cell]:
         *probed("6 neighbours", RelayProcess(degree=6)).at(_ONE_OF_EACH_REGIME),
         *probed("agents vary", RelayProcess(agent_variation=0.25)).at(_ONE_OF_EACH_REGIME),
         *probed("gates near 0 or 1", RelayProcess(agent_variation=0.9)).at(_ONE_OF_EACH_REGIME),
-        *probed("tasks vary", RelayProcess(task_variation=0.01)).at(_ONE_OF_EACH_REGIME),
-        *probed("tasks and agents vary", RelayProcess(task_variation=0.01, agent_variation=0.25)).at(
+        *probed("tasks vary a little", RelayProcess(task_variation=0.001)).at(_ONE_OF_EACH_REGIME),
+        *probed("both vary", RelayProcess(task_variation=0.001, agent_variation=0.25)).at(
             _ONE_OF_EACH_REGIME
         ),
-        *probed("tasks vary widely", RelayProcess(task_variation=0.05)).at(_ONE_OF_EACH_REGIME),
+        *probed("tasks vary widely", RelayProcess(task_variation=0.01)).at(_ONE_OF_EACH_REGIME),
         *probed("m counted", RelayProcess(), counted=True).at(_ONE_OF_EACH_REGIME),
         *probed("echoes", RelayProcess(speeches=2)).at(_ONE_OF_EACH_REGIME),
     ]
