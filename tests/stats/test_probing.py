@@ -47,6 +47,15 @@ def test_varying_gates_keep_the_branching_ratio_that_was_asked_for():
     assert measure_branching(trace).branching_ratio["value"] == pytest.approx(0.6, abs=0.03)
 
 
+def test_a_mixture_of_tasks_is_named_with_the_spread_of_its_m():
+    mixed = probes(600, [32, 256], task_variation=0.02)
+    # The episodes that have siblings have a beta distribution tilted by p², with shapes 15.7 + 2 and 33.3.
+    deviation = 3 * stats.beta(17.67, 33.33).std()
+    assert measure_branching(mixed).episode_deviation == pytest.approx(deviation, rel=0.15)
+    assert "mixture of regimes" in calibrated_verdict(mixed)["reason"]
+    assert measure_branching(probes(600, [256], steps=4, agent_variation=0.5)).episode_deviation is None
+
+
 def test_simulated_turns_are_two_for_each_agent_reached_and_one_for_each_waking():
     assert set(probes(5, [32], m=0).turns) == {2 * 5 + 4}
 
@@ -126,7 +135,7 @@ def test_a_spent_budget_is_named_with_one_that_is_ample():
 def test_probing_stops_where_more_cannot_help(settings):
     trace = probes(**settings)
     result = calibrated_verdict(trace)
-    assert result["reason"].endswith("would not help.") and result["turns_to_decide"] is None
+    assert result["reason"].endswith("unlikely to help.") and result["turns_to_decide"] is None
     assert further_round(trace, PLENTY) == {}
 
 

@@ -14,7 +14,7 @@ _MIN_EPISODES = 20
 _MIN_FIRST_GENERATION = 20
 # The largest share of the first generation whose exposure may be in doubt.
 _MAX_DOUBTFUL_SHARE = 0.05
-# The gap between the counted and the expected second generation, in standard deviations.
+# The standard deviations by which a sum may miss its expectation by chance.
 _MAX_GAP = 4
 
 
@@ -34,6 +34,8 @@ class Branching:
     source: RatioSource | None = None
     notes: list[str] = field(default_factory=list)
     """A sentence on why m was counted, if the trace has probabilities that could not be used."""
+    episode_deviation: float | None = None
+    """The standard deviation of m among episodes, if the probabilities clearly show one."""
 
     @property
     def measured_sizes(self) -> list[SwarmSize]:
@@ -69,12 +71,15 @@ def measure_branching(trace: Trace, seed: int = 0) -> Branching:
     new_speaker_ratio = None
     source: RatioSource | None = None
     notes: list[str] = []
+    deviation = None
     why_not = _why_m_cannot_be_measured(trace, episodes_at[largest], largest)
     if why_not:
         missing.append(why_not)
     else:
         source, notes = _choose_source(trace, episodes_at[largest], largest)
         branching_ratio, new_speaker_ratio = _branching_ratios(episodes_at[largest], source, rng)
+        if source == "probabilities":
+            deviation = _episode_deviation(episodes_at[largest])
 
     growth_exponent = None
     if len(moment_ratios) == 1:
@@ -85,7 +90,9 @@ def measure_branching(trace: Trace, seed: int = 0) -> Branching:
     else:
         growth_exponent = _growth_exponent(moment_ratios)
 
-    return Branching(branching_ratio, new_speaker_ratio, growth_exponent, by_size, missing, source, notes)
+    return Branching(
+        branching_ratio, new_speaker_ratio, growth_exponent, by_size, missing, source, notes, deviation
+    )
 
 
 def _why_m_cannot_be_measured(trace: Trace, episodes: EpisodeCounts, agents: int) -> str | None:
@@ -146,6 +153,23 @@ def _branching_ratios(
     if not episodes.second_generation_repeats.any():
         return ratio, ratio
     return ratio, ratio_of(children - episodes.second_generation_repeats, episodes.first_generation, rng)
+
+
+def _episode_deviation(episodes: EpisodeCounts) -> float | None:
+    """How m varies among episodes: the root of the covariance of two siblings' expected children."""
+    whole = episodes.where((episodes.first_generation_lost == 0) & (episodes.first_generation > 1))
+    if len(whole) < _MIN_EPISODES:
+        return None
+    siblings = whole.first_generation
+    children = whole.expected_second_generation
+    mean = episodes.expected_second_generation.sum() / episodes.first_generation.sum()
+
+    # Over an episode's pairs of siblings, Σ dᵢdⱼ = (Σ d)² − Σ d², where d is the distance from the mean.
+    squares = whole.expected_squares - 2 * mean * children + siblings * mean**2
+    products = (children - siblings * mean) ** 2 - squares
+    if products.sum() <= _MAX_GAP * np.sqrt(products @ products):
+        return None
+    return float(np.sqrt(products.sum() / (siblings @ (siblings - 1))))
 
 
 def _offspring_ratio(children: Floats, parents: Floats, rng: np.random.Generator) -> Estimate:

@@ -33,6 +33,8 @@ class EpisodeCounts(Table):
     second_generation: Floats
     expected_second_generation: Floats
     """The first generation's `expected_children`. It is NaN if one of them lacks these."""
+    expected_squares: Floats
+    """The sum of the squares of the same."""
     second_generation_repeats: Floats
     """Second-generation broadcasts by agents who had already spoken in the cascade."""
 
@@ -69,6 +71,7 @@ def count_episodes(trace: Trace) -> EpisodeCounts:
         first_generation_lost=per_episode(trace.episode[is_first], 1 - exposure),
         second_generation=second_generation,
         expected_second_generation=per_episode(trace.episode[is_first], trace.expected_children[is_first]),
+        expected_squares=per_episode(trace.episode[is_first], trace.expected_children[is_first] ** 2),
         second_generation_repeats=second_generation - per_episode(cascades.episode[new_speakers // stride]),
     )
 

@@ -17,8 +17,6 @@ _MAX_DISTORTED_SHARE = 0.05
 _MIN_AGENTS_FOR_CRITICAL = 64
 # Of ⟨s²⟩/⟨s⟩ over ⟨s⟩, which is 1 where all cascades have the same size.
 _MIN_SPREAD = 1.5
-# A value is ruled out once it lies outside an interval this many times as wide: about 3 standard errors.
-_SURELY = 1.5
 
 
 @dataclass(frozen=True)
@@ -35,11 +33,11 @@ class _Distortion:
             return None
         return f"At N = {worst['agents']}, {worst[self.share]:.1%} {self.explanation}"
 
-    def stands(self, sizes: Sequence[SwarmSize]) -> bool:
-        """Whether the share at some size is 3 standard errors above the limit, and so not there by chance."""
+    def stands(self, sizes: Sequence[SwarmSize], margin: float) -> bool:
+        """Whether the share at some size is above the limit by `margin` times what chance could give."""
         limit = _MAX_DISTORTED_SHARE
-        variance = limit * (1 - limit)
-        return any(size[self.share] > limit + 3 * math.sqrt(variance / size["episodes"]) for size in sizes)
+        excess = margin * 1.96 * math.sqrt(limit * (1 - limit))
+        return any(size[self.share] > limit + excess / math.sqrt(size["episodes"]) for size in sizes)
 
 
 _CENSORING = _Distortion(
@@ -74,8 +72,11 @@ def objection(regime: Regime, branching: Branching, m_band: CriticalBand) -> str
     return _objection_to_supercritical(branching.new_speaker_ratio, m_band)
 
 
-def open_regimes(branching: Branching, critical: CriticalPoint) -> set[Regime]:
-    """The verdicts that more episodes at the same swarm sizes could still give."""
+def open_regimes(branching: Branching, critical: CriticalPoint, margin: float = 1.0) -> set[Regime]:
+    """The verdicts that more episodes at the same swarm sizes could still give.
+
+    A value is ruled out if it lies outside its 95% interval, widened `margin` times.
+    """
     m = branching.branching_ratio
     growth = branching.growth_exponent
     sizes = branching.by_size
@@ -86,20 +87,22 @@ def open_regimes(branching: Branching, critical: CriticalPoint) -> set[Regime]:
     m_band = CriticalBand.of_branching_ratio(critical)
     # m is that of the largest size, so it says nothing of the end result until that size is measured.
     if m and branching.new_speaker_ratio and sizes[-1]["moment_ratio"]:
-        regimes &= m_band.regimes_within(widened(m, _SURELY))
-        if "supercritical" not in m_band.regimes_within(widened(branching.new_speaker_ratio, _SURELY)):
+        regimes &= m_band.regimes_within(widened(m, margin))
+        if "supercritical" not in m_band.regimes_within(widened(branching.new_speaker_ratio, margin)):
             regimes.discard("supercritical")
 
     # A small sample may lack the large cascades, and then its interval of D is too narrow as well.
     if growth and min(size["episodes"] for size in sizes) >= MIN_EPISODES_FOR_CRITICAL:
-        regimes &= CriticalBand.of_growth_exponent(critical).regimes_within(widened(growth, _SURELY))
+        regimes &= CriticalBand.of_growth_exponent(critical).regimes_within(widened(growth, margin))
         if _is_uniform(sizes[-1]):
             regimes.discard("critical")
 
     measured = branching.measured_sizes
-    if sizes[-1]["agents"] < _MIN_AGENTS_FOR_CRITICAL or any(kind.stands(measured) for kind in _DISTORTIONS):
+    if sizes[-1]["agents"] < _MIN_AGENTS_FOR_CRITICAL or any(
+        kind.stands(measured, margin) for kind in _DISTORTIONS
+    ):
         regimes.discard("critical")
-    if _CENSORING.stands(measured):
+    if _CENSORING.stands(measured, margin):
         regimes.discard("subcritical")
     return regimes
 

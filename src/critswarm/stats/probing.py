@@ -32,6 +32,8 @@ _STOPPING_MARGIN = 1.25
 
 That is 2.45 standard errors, about Pocock's bound for six looks at a level of 5% in all.
 """
+_GIVING_UP_MARGIN = 1.5
+"""It gives up once intervals this many times as wide, about 3 standard errors, rule out every verdict."""
 
 
 @dataclass
@@ -70,7 +72,7 @@ def further_round(
     branching = measure_branching(trace, seed)
     cautious = _with_margin(branching)
     verdict, _ = judge(cautious, critical)
-    regimes = open_regimes(branching, critical)
+    regimes = open_regimes(branching, critical, _GIVING_UP_MARGIN)
     if verdict != "inconclusive" or not regimes:
         return {}
 

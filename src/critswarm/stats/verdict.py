@@ -33,9 +33,9 @@ def calibrated_verdict(trace: Trace, *, seed: int = 0, critical: CriticalPoint =
         reason += f" The {len(trace.agents):,} probes took {turns:,} turns"
         if open_regimes(branching, critical):
             turns_to_decide = _ample_budget(sizes)
-            reason += f", and {turns_to_decide:,} in all should decide, unless m or D is near a band's edge."
+            reason += f", and {turns_to_decide:,} in all should decide, unless a value lies near its limit."
         else:
-            reason += ", and more of them would not help."
+            reason += ", and more are unlikely to help."
 
     cascades = sum(size["cascades"] for size in sizes)
     censored = sum(size["censored_share"] * size["cascades"] for size in sizes)
@@ -69,7 +69,7 @@ def judge(branching: Branching, critical: CriticalPoint) -> tuple[VerdictName, s
     if regime is None or growth_regime is None:
         return "inconclusive", " ".join([evidence, *(caution or _advice_on_sample_size(branching))])
     if regime != growth_regime:
-        return "inconclusive", " ".join([evidence, "The two disagree.", *caution])
+        return "inconclusive", " ".join([evidence, "The two disagree.", *(caution or _mixture(branching))])
 
     doubt = objection(regime, branching, m_band)
     if doubt:
@@ -81,6 +81,17 @@ def judge(branching: Branching, critical: CriticalPoint) -> tuple[VerdictName, s
             "so this may be near the critical point and not on it."
         )
     return regime, evidence
+
+
+def _mixture(branching: Branching) -> list[str]:
+    """A sentence on episodes whose own branching ratios differ enough to put them in different regimes."""
+    deviation = branching.episode_deviation
+    if deviation is None or deviation < M_TOLERANCE / 2:
+        return []
+    return [
+        f"m differs from one episode to the next, with a standard deviation of {deviation:.2f}, "
+        "so they are a mixture of regimes, in which the most talkative raise D."
+    ]
 
 
 def _advice_on_sample_size(branching: Branching) -> list[str]:
