@@ -29,7 +29,7 @@ def panels(gate: GateSummary | None, command: str = "") -> list[Panel]:
         series=[one for one in series if one.x],
         caption=" ".join(f"{one['name'].capitalize()}: {_lowered(one['meaning'])}" for one in situations),
         rows=rows,
-        subject=f"Each policy's own turns in {gate['episodes']:,} held-out tasks, with 95% intervals.",
+        subject=f"Each policy's own turns in {gate['episodes']:,} held-out tasks.",
     )
     return [chart]
 
