@@ -192,8 +192,11 @@ def test_a_policy_with_no_tokens_and_no_learner_is_evaluated_beside_every_contro
 
 def test_the_final_measurements_take_such_a_policy_too(tmp_path):
     run = RunFolder(tmp_path)
-    results = measure(run, kit.setup("eval.controls=[]"), Policies.only(FLOOD), QUIET)
-    assert results["trained"]["success"] == 1
+    setup = kit.setup("eval.controls=[]", "eval.sweep_biases=[]")
+    run.create(setup.config, {"status": "finished"})
+    measure(run, {"steps": 0, "phases": [], "safeguards": []}, setup, Policies.only(FLOOD), QUIET)
+    assert run.summary["policies"]["trained"]["success"] == 1
+    assert run.summary["gate"]["situations"][0]["trained"]["value"] == 1
     # Eight probes at each of two sizes, in which a flood reaches everyone once.
     assert len(read_trace(run.trace("probes"))) == 8 * (8 + 16)
     assert [replay["success"] for replay in run.replays["episodes"]] == [True, True]
