@@ -1,5 +1,7 @@
 """Sweeps of scripted policies, whose branching ratio is (degree − 1) × relay rate."""
 
+from functools import partial
+
 import kit
 import pytest
 from kit import Scripted
@@ -13,6 +15,7 @@ from critswarm.rollout.policies import Policies
 from critswarm.runs.ledger import Ledger
 from critswarm.runs.sweep_graphs import critical_crossing, critical_m, crossing_sentences
 from critswarm.stats.reference.graph_reference import without_point
+from critswarm.stats.reference.threshold import find_reference
 
 SMALL = ("swarm.degree=4", "eval.sizes=[64]", "task.decoys=0", "task.lookalikes=0", "eval.sweep_tasks=3")
 
@@ -100,7 +103,25 @@ def test_short_probes_give_the_m_of_whole_ones():
     assert swarm.short_probes(0, turns=10_000)["branching_ratio"] == pytest.approx(whole, abs=0.03)
 
 
-def test_a_sweep_on_a_ring_says_that_it_has_no_critical_point(capsys):
+def test_short_probes_do_not_cut_off_agents_who_relay_late():
+    def speaks(view):
+        """In the turn after the first message, which a read keeps the agent awake for."""
+        return not kit.has_spoken(view) and len(kit.messages(view.observations())) > len(
+            kit.messages(view.new)
+        )
+
+    def does(view):
+        has_news = kit.messages(view.new) and not kit.has_spoken(view)
+        return "read x" if has_news or not view.past else "wait"
+
+    setup = kit.setup(*SMALL, "eval.sizes=[12]", "eval.probes=20", "task.budget=50")
+    swarm = BiasedSwarm(setup, lambda: kit.Puppet(speaks, does), Ledger(), Progress(), tasks=1)
+    whole = swarm.whole_probes(0)["branching_ratio"]
+    assert whole["value"] > 1 and swarm.short_probes(0, turns=10_000)["branching_ratio"] == whole
+
+
+def test_a_sweep_on_a_ring_says_that_it_has_no_critical_point(capsys, monkeypatch):
+    monkeypatch.setattr("critswarm.evaluate.topology.find_reference", partial(find_reference, graphs=128))
     setup = kit.setup(*SMALL, "swarm.degree=2", "eval.sizes=[4,8]", "eval.probes=2")
     diagram = sweep(setup, lambda: Scripted(1, 0.5, 0), [0, 1], Progress(), tasks=2)
     show_sweep(diagram)

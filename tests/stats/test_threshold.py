@@ -1,6 +1,7 @@
 """The critical point of the relay process on any graphs, against known thresholds and brute force."""
 
 import math
+from functools import partial
 from itertools import product
 
 import networkx as nx
@@ -16,6 +17,7 @@ from critswarm.stats.reference.threshold import find_reference
 from critswarm.stats.results import RANDOM_GRAPH
 
 SIZES = [32, 64, 128, 256]
+slowly = partial(pytest.param, marks=pytest.mark.slow)
 
 
 def neighbours(graph):
@@ -68,12 +70,12 @@ def test_a_square_lattice_is_critical_at_one_half():
     ("draw", "sizes", "status"),
     [
         (lambda agents, seed: nx.cycle_graph(agents), [16, 32, 64], "none"),
-        (lambda agents, seed: nx.watts_strogatz_graph(agents, 4, 0), [16, 32, 64], "none"),
-        (lambda agents, seed: nx.star_graph(agents - 1), [16, 32, 64], "none"),
+        slowly(lambda agents, seed: nx.watts_strogatz_graph(agents, 4, 0), [16, 32, 64], "none"),
+        slowly(lambda agents, seed: nx.star_graph(agents - 1), [16, 32, 64], "none"),
         (lambda agents, seed: nx.empty_graph(agents), [16, 32, 64], "none"),
         (torus, [64], "unknown"),
-        (torus, [25, 64], "unknown"),
-        (torus, [9, 16, 36], "unknown"),
+        slowly(torus, [25, 64], "unknown"),
+        slowly(torus, [9, 16, 36], "unknown"),
     ],
 )
 def test_no_critical_point_is_given_where_there_is_none_or_the_sizes_cannot_tell(draw, sizes, status):
