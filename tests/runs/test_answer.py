@@ -1,7 +1,7 @@
 """The three sentences, from results that are made up."""
 
 import pytest
-from fixtures.answers import CONFIG, results, summary, sweep
+from fixtures.answers import CONFIG, estimate, results, summary, sweep
 
 from critswarm.config.load import changed
 from critswarm.runs.answer import answer_of
@@ -139,3 +139,31 @@ def test_every_sentence_names_the_faults_that_it_was_measured_under():
     found = answer(measured_with=["faults.messages=0.6", "faults.best_connected=true"])
     opening = "With 60% of messages lost and the best-connected agent lost, "
     assert all(text.startswith(opening) for text in found.values())
+
+
+def reference(status, m=None):
+    values = {"branching_ratio": m and estimate(m), "growth_exponent": m and 0.75}
+    return {"status": status, "sentence": "", **values}
+
+
+@pytest.mark.parametrize(
+    ("analysis", "words"),
+    [
+        ({"topology": reference("found", 1.4)}, "against 1.4 and 0.75 at its graphs' critical point"),
+        ({"topology": reference("unsure", 1.4)}, "against roughly 1.4"),
+        ({"topology": reference("none"), "verdict": "inconclusive"}, "have no single critical point"),
+        ({}, "By a test for random graphs, which may not apply"),
+    ],
+)
+def test_a_swarm_on_its_own_graphs_is_judged_against_theirs(analysis, words):
+    assert words in answer(changed(CONFIG, {"swarm.topology": "ring.py:ring"}), analysis=analysis)["critical"]
+
+
+def test_only_the_graphs_own_critical_point_is_quoted_as_one():
+    def helped(**graphs):
+        swept = sweep([0.1, 0.2, 0.3, 0.9], ratios=[0.6, 1, 1.4, 1.8], **graphs)
+        return answer(changed(CONFIG, {"swarm.topology": "ring.py:ring"}), sweep=swept)["helped"]
+
+    assert "(m = 1.40), success on 100 tasks is 30.0%" in helped(topology=reference("found", 1.4))
+    assert helped(topology=reference("none")) == helped()
+    assert "no sure critical point" in helped()

@@ -9,6 +9,7 @@ from critswarm.cli.console import MISSING, JsonFlag, err, out, print_json, print
 from critswarm.cli.evaluate import show_policies
 from critswarm.cli.summary import show_answer
 from critswarm.cli.sweep import show_sweep
+from critswarm.runs.gate_records import GateSummary
 from critswarm.runs.records import RunSummary
 from critswarm.runs.report.wording import interval, sentence
 from critswarm.stats.results import Analysis, ClassicCriterion, FitResult, ScalingResult, SwarmSize, Verdict
@@ -48,22 +49,25 @@ def show_trace(analysis: Analysis) -> None:
 
 def show_run(path: Path, analysis: Analysis) -> None:
     """The three answers, then all that lies behind them, and last the command for what is still open."""
-    from critswarm.runs.report.answers import remedy, with_sweep
+    from critswarm.runs.report.answers import remedy
     from critswarm.runs.report.commands import quoted_path
     from critswarm.runs.report.material import read_material
 
     material = read_material(path)
     assert material.summary
-    summary = with_sweep({**material.summary, "analysis": analysis}, material.sweeps)
+    summary: RunSummary = {**material.summary, "analysis": analysis}
     show_answer(summary, path)
     out.print()
     show_policies(summary["policies"], trained=summary["steps"] > 0)
     out.print()
     show_analysis(analysis)
-    sweep = summary.get("sweep")
-    if sweep:
+    if material.sweep:
         out.print("\nThe sweep of the gate")
-        show_sweep(sweep)
+        show_sweep(material.sweep)
+    gate = summary.get("gate")
+    if gate:
+        out.print()
+        _show_gate(gate)
     out.print()
     _show_training(summary)
 
@@ -72,6 +76,14 @@ def show_run(path: Path, analysis: Analysis) -> None:
         out.print()
         print_prose(f"{missing.title}. {missing.why}")
         out.print(f"  {missing.command}")
+
+
+def _show_gate(gate: GateSummary) -> None:
+    from critswarm.runs.report import gates
+
+    out.print(gates.TITLE)
+    print_table(gates.console_table(gate))
+    print_prose(f"{gates.table_note(gate)} {gates.slept_sentence(gate)}")
 
 
 def _show_training(summary: RunSummary) -> None:

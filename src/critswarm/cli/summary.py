@@ -28,11 +28,12 @@ def show_answer(summary: RunSummary, folder: Path) -> None:
     """The three questions, each with its sentence."""
     from critswarm.runs.answer import answer_of
     from critswarm.runs.folder import RunFolder
-    from critswarm.runs.report.answers import by_question, with_sweep
-    from critswarm.runs.report.material import latest_sweeps
+    from critswarm.runs.report.answers import by_question
+    from critswarm.runs.report.material import latest_sweeps, sweep_of
 
     run = RunFolder.open(folder)
-    answer = answer_of(with_sweep(summary, latest_sweeps(run, summary["steps"])), run.config)
+    sweep = sweep_of(summary, latest_sweeps(run, summary))
+    answer = answer_of({**summary, "sweep": sweep}, run.config)
     for question, finding in by_question(answer).items():
         print_prose(f"{question} {finding}", hanging="  ")
 

@@ -5,11 +5,10 @@ from pathlib import Path
 import pytest
 from fixtures.answers import CONFIG, results, summary, sweep
 
-from critswarm.runs.answer import answer_of
-from critswarm.runs.report.answers import answers, with_sweep
+from critswarm.runs.report.answers import answers
 from critswarm.runs.report.build import write_report
 from critswarm.runs.report.contents import arrange
-from critswarm.runs.report.material import Material, read_material
+from critswarm.runs.report.material import Material, read_material, sweep_of
 
 PEAK = [0.1, 0.4, 0.8, 0.6, 0.4]
 
@@ -20,7 +19,7 @@ def material(*sweeps):
 
 def test_the_page_gives_the_sentences_of_the_summary(plain_run):
     findings = answers(read_material(plain_run.path)).findings
-    assert list(findings.values()) == list(answer_of(plain_run.summary, plain_run.config).values())
+    assert list(findings.values()) == list(plain_run.summary["answer"].values())
 
 
 @pytest.mark.browser
@@ -52,13 +51,13 @@ def test_the_answers_and_the_controls_fit_the_first_screen(visit, plain_run, bla
 )
 def test_a_summary_without_a_sweep_takes_only_one_of_the_same_swarm(changes, counts):
     stored = sweep(PEAK, **changes)
-    assert with_sweep(summary(), [stored])["sweep"] == (stored if counts else None)
+    assert sweep_of(summary(), [stored]) == (stored if counts else None)
 
 
 def test_a_stored_sweep_stands_in_neither_for_the_summarys_own_nor_under_other_faults():
     own = sweep(PEAK[::-1])
-    assert with_sweep(summary(sweep=own), [sweep(PEAK)])["sweep"] == own
-    assert not with_sweep(summary(measured_with=["faults.agents=0.1"]), [sweep(PEAK)]).get("sweep")
+    assert sweep_of(summary(sweep=own), [sweep(PEAK)]) == own
+    assert not sweep_of(summary(measured_with=["faults.agents=0.1"]), [sweep(PEAK)])
 
 
 def test_the_phase_diagram_marks_the_critical_point_and_the_trained_swarm():
@@ -75,6 +74,6 @@ def test_the_phase_diagram_marks_the_critical_point_and_the_trained_swarm():
 def test_both_swarm_sizes_are_stated(plain_run):
     plain_run.write("summary.json", {**plain_run.summary, "sweep": sweep(PEAK, task_agents=[8, 16])})
     found = read_material(plain_run.path)
-    (group,) = arrange(material(found.summary["sweep"])).sections["phases"]
+    (group,) = arrange(found).sections["phases"]
     for text in (answers(found).certainty, group.text, group.panels[-1].caption):
         assert "Tasks were played at N = 8, 16, and m comes from probes at N = 32." in text

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from critswarm.cli.main import app
 from critswarm.config.load import changed
 from critswarm.errors import UserError
-from critswarm.runs.report.answers import answers, with_sweep
+from critswarm.runs.report.answers import answers
 from critswarm.runs.report.build import write_report
 from critswarm.runs.report.contents import arrange
 from critswarm.runs.report.material import read_material
@@ -118,5 +118,5 @@ def test_sweeps_without_the_newer_keys(run_copy):
     for policy in ("trained", "untrained"):
         run_copy.add_sweep({"policy": policy, "overrides": [], "points": [point], "critical_bias": None})
     material = read_material(run_copy.path)
-    assert with_sweep({}, material.sweeps)["sweep"] is None
+    assert [sweep["name"] for sweep in material.sweeps] == ["final", "002"]
     assert "probes at an unrecorded N" in arrange(material).sections["phases"][-1].text

@@ -84,18 +84,16 @@ def test_probes_get_more_steps_only_if_steps_cut_them_off(duration, longer):
     assert ("eval.probe_steps" in (asked or {})) == longer
 
 
-@pytest.mark.parametrize(
-    ("ratios", "added"),
-    [
-        ([0.1, 0.2, 0.3], [0, 2, 4, 6, 8]),
-        ([1.3, 1.6, 1.9], [-8, -6, -4]),
-        ([0.2, 0.5, 1.5], [-1.65, -1.5, -1.35]),
-    ],
-)
-def test_a_sweep_grows_towards_the_critical_point(ratios, added):
-    asked = remedies.for_sweep(run(), sweep([0.5] * 3, ratios))
-    assert asked["eval.sweep_biases"] == sorted({-3, -2, -1, *added, *CONFIG.eval.sweep_biases})
-    assert remedies.for_sweep(run(), sweep([0.5] * 5)) is None
+def for_sweep(ratios):
+    swept = run({"eval.sweep_biases": [-3, -2, -1], "eval.probes": 1000, "eval.probe_turns": 100_000})
+    return remedies.for_sweep(replace(swept, summary=summary(sweep=sweep([0.5] * 3, ratios))))
+
+
+def test_a_sweep_grows_towards_the_critical_point():
+    assert for_sweep([0.1, 0.2, 0.3]) == {"eval.sweep_biases": [-3, -2, -1, 0, 2, 4, 6, 8]}
+    assert for_sweep([1.3, 1.6, 1.9]) == {"eval.sweep_biases": [-8, -6, -4, -3, -2, -1]}
+    assert for_sweep([0.2, 0.8, 1.5]) == {"eval.probes": 4000, "eval.probe_turns": 400_000}
+    assert for_sweep([0.2, 1.05, 1.5]) is None
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from critswarm.runs.answer import QUESTIONS, answer_of, verdict_clause
-from critswarm.runs.records import Answer, RunSummary, Sweep
+from critswarm.runs.records import Answer
 from critswarm.runs.report import commands, remedies
 from critswarm.runs.report.controls import ControlTables, control_tables
 from critswarm.runs.report.figure import Missing
 from critswarm.runs.report.material import Material
-from critswarm.runs.report.sweeps import sizes_sentence, unaltered
+from critswarm.runs.report.sweeps import sizes_sentence
 from critswarm.runs.report.wording import result, sentence
 
 
@@ -39,13 +39,6 @@ def by_question(answer: Answer) -> dict[str, str]:
     return dict(zip(QUESTIONS, (answer["learned"], answer["critical"], answer["helped"]), strict=True))
 
 
-def with_sweep(summary: RunSummary, sweeps: Sequence[Sweep]) -> RunSummary:
-    """The summary with its own sweep, or else with the newest of the same swarm under the same faults."""
-    if summary.get("sweep") or summary.get("measured_with"):
-        return summary
-    return {**summary, "sweep": next(filter(unaltered, sweeps), None)}
-
-
 def _answer(material: Material) -> Answer:
     if material.config is None:
         assert material.analysis
@@ -60,7 +53,7 @@ def _answer(material: Material) -> Answer:
             critical="Not known yet: the verdict comes from probes when the run ends.",
             helped="Not known yet: the gate is swept from silence to chatter when the run ends.",
         )
-    return answer_of(with_sweep(material.summary, material.sweeps), material.config)
+    return answer_of({**material.summary, "sweep": material.sweep}, material.config)
 
 
 def _latest_check(material: Material) -> str:
@@ -83,8 +76,7 @@ def remedy(material: Material, path: str = "") -> Missing | None:
         return Missing("The run has not finished", why, commands.train(material))
     if material.summary is None:
         return None
-    sweep = with_sweep(material.summary, material.sweeps).get("sweep")
-    needed = remedies.all_needed(material, sweep)
+    needed = remedies.all_needed(material)
     if not needed:
         return None
     why = f"This plays {_listed(list(needed))}, and updates the summary and the report."
@@ -110,7 +102,7 @@ def _certainty(material: Material) -> str:
         sentences.append("It takes the trace's causal edges as true, and assumes that the graph is random.")
         sentences.append("Brackets hold 95% intervals.")
         return " ".join(sentences)
-    sweep = with_sweep(material.summary, material.sweeps).get("sweep")
+    sweep = material.sweep
     if sweep:
         sentences.append(
             f"Whether criticality helped comes from a sweep of the gate. {sizes_sentence(sweep)}"

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from critswarm.runs.report import avalanches, commands, controls, remedies, scaling, sweeps
+from critswarm.config.scenario import talks
+from critswarm.runs.report import avalanches, commands, controls, gates, remedies, scaling, sweeps
+from critswarm.runs.report.controls import TextTable
 from critswarm.runs.report.curves import Curves
 from critswarm.runs.report.figure import Figure, Missing, Panel
-from critswarm.runs.report.material import Material
+from critswarm.runs.report.material import FINAL_SWEEP, Material
 
 _CENSORING = (
     "Points count a censored cascade, one cut off while alive, at the size it had reached. A fit takes "
@@ -26,6 +28,7 @@ class PanelGroup:
     text: str = ""
     panels: Sequence[Panel] = ()
     columns: int = 3
+    table: TextTable | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ def arrange(material: Material) -> Contents:
     sections = {
         "verdict": _verdict(material),
         "training": _training(material, curves),
+        "gate": _gate(material),
         "avalanches": _avalanches(material),
         "phases": _phase_diagrams(material),
         "controls": _controls(material),
@@ -85,6 +89,19 @@ def _training(material: Material, curves: Curves) -> list[PanelGroup]:
     return [PanelGroup(text=text), *topics]
 
 
+def _gate(material: Material) -> list[PanelGroup]:
+    """The gate by situation. A swarm that cannot talk has none, and nor has a trace or an unfinished run."""
+    if material.summary is None or not talks(material.measured_config):
+        return []
+    gate = material.summary.get("gate")
+    panels = gates.panels(gate, commands.offer(material, remedies.for_gate(material)))
+    if gate is None:
+        return [PanelGroup(gates.TITLE, panels=panels, columns=1)]
+    header, *rows = gates.printed_table(gate)
+    table = TextTable(gates.table_note(gate), header, rows)
+    return [PanelGroup(gates.TITLE, gates.slept_sentence(gate), panels, columns=2, table=table)]
+
+
 def _avalanches(material: Material) -> list[PanelGroup]:
     if not material.samples:
         why = "The first trace is written at the end of phase 1."
@@ -110,16 +127,19 @@ def _phase_diagrams(material: Material) -> list[PanelGroup]:
     title = "No phase diagram"
     if material.config is None:
         return [_needs_a_run(title)]
+    ordered = sorted(
+        material.sweeps, key=lambda sweep: (sweep["name"] != FINAL_SWEEP, not sweeps.unaltered(sweep))
+    )
     groups = [
         PanelGroup(sweeps.heading(sweep), sweeps.description(sweep), sweeps.phase_diagram(material, sweep))
-        for sweep in sorted(material.sweeps, key=sweeps.unaltered, reverse=True)
+        for sweep in ordered
     ]
-    if any(map(sweeps.unaltered, material.sweeps)):
+    if material.sweep:
         return groups
     why = "The trained swarm's gate has not been swept."
     if material.running:
         return [_missing(title, f"{why} Let the run end first."), *groups]
-    return [_missing(title, why, commands.offer(material, remedies.for_sweep(material, None))), *groups]
+    return [_missing(title, why, commands.offer(material, remedies.for_sweep(material))), *groups]
 
 
 def _controls(material: Material) -> list[PanelGroup]:

@@ -16,6 +16,9 @@ from critswarm.stats.cascades import Cascades, find_cascades
 from critswarm.stats.results import Analysis, ScalingResult
 from critswarm.stats.trace import Trace
 
+FINAL_SWEEP = "final"
+"""The name of the summary's own sweep. Those in sweeps/ have numbers."""
+
 SampleName = Literal["before", "after", "trace"]
 """A run's cascades before it trained with the criticality terms, its latest ones, or those of a trace."""
 
@@ -56,6 +59,7 @@ class Material:
     metrics: Sequence[StepMetrics] = ()
     diagnostics: Sequence[Diagnostics] = ()
     sweeps: Sequence[NamedSweep] = ()
+    """That of the final measurements first, and then those of the `sweep` command."""
     probes: Cascades | None = None
 
     @property
@@ -73,6 +77,11 @@ class Material:
         return self.measured or self.config
 
     @property
+    def sweep(self) -> Sweep | None:
+        """The sweep that the answers rest on."""
+        return sweep_of(self.summary, self.sweeps) if self.summary else None
+
+    @property
     def cut_off(self) -> bool:
         """Whether an earlier release measured the run, and so ended each episode's talk at its report."""
         return self.summary is not None and "settings" not in self.summary
@@ -86,6 +95,15 @@ class _Stage:
     label: str
     trace_name: str
     stored_fits: Mapping[str, ScalingResult] | None
+
+
+def sweep_of(summary: RunSummary, sweeps: Sequence[Sweep]) -> Sweep | None:
+    """The summary's own sweep, or else the newest of the same swarm under the same faults."""
+    from critswarm.runs.report.sweeps import unaltered  # That module draws from this one.
+
+    if summary.get("sweep") or summary.get("measured_with"):
+        return summary.get("sweep")
+    return next(filter(unaltered, sweeps), None)
 
 
 def read_material(source: Path) -> Material:
@@ -125,11 +143,12 @@ def _of_run(run: RunFolder) -> Material:
         samples=[_sample(stage, trace) for stage, trace in zip(stages, traces, strict=True)],
         replays=replays,
         config=run.config,
+        measured=run.measured_config,
         info=run.info,
         summary=summary,
         metrics=run.metrics(),
         diagnostics=diagnostics,
-        sweeps=latest_sweeps(run, summary["steps"]) if summary else [],
+        sweeps=latest_sweeps(run, summary) if summary else [],
         probes=find_cascades(read_trace(run.probes)) if summary and run.probes.exists() else None,
     )
 
@@ -158,13 +177,15 @@ def _sample(stage: _Stage, trace: Trace) -> Sample:
     return Sample(stage.name, stage.label, cascades, fits, final=stage.trace_name == "eval")
 
 
-def latest_sweeps(run: RunFolder, steps: int) -> list[NamedSweep]:
-    """The newest sweep of each policy under each set of overrides, newest first."""
+def latest_sweeps(run: RunFolder, summary: RunSummary) -> list[NamedSweep]:
+    """The summary's own sweep, and then the newest of each policy under each set of overrides."""
     latest: dict[object, NamedSweep] = {}
     for name, sweep in reversed(run.sweeps().items()):
         # One made in mid-run, or before training went on, is not of the trained swarm.
-        if sweep["policy"] == "untrained" or sweep.get("steps") == steps:
+        if sweep["policy"] == "untrained" or sweep.get("steps") == summary["steps"]:
             # An edited file changes what is measured under the same overrides.
             conditions = (sweep["policy"], tuple(sweep["overrides"]), tuple(sweep.get("changed", ())))
             latest.setdefault(conditions, {**sweep, "name": name})
-    return list(latest.values())
+    own = summary.get("sweep")
+    final: list[NamedSweep] = [{**own, "name": FINAL_SWEEP}] if own else []
+    return [*final, *latest.values()]

@@ -12,15 +12,18 @@ from scipy.special import betaincinv
 from critswarm.config.load import Flat, load_config
 from critswarm.config.scenario import talks
 from critswarm.config.schema import Config, EvalConfig
-from critswarm.runs.answer import critical_point
+from critswarm.runs.benefit import critical_points
 from critswarm.runs.folder import RunFolder
 from critswarm.runs.records import Sweep
 from critswarm.runs.report.material import Material
+from critswarm.runs.sweep_graphs import critical_crossing, critical_m
+from critswarm.runs.topology import has_own_graphs, judged_against
 from critswarm.runs.traces import read_trace
-from critswarm.stats.bands import M_TOLERANCE
+from critswarm.stats.bands import CriticalBand
 from critswarm.stats.branching import measure_branching
 from critswarm.stats.objections import AMPLE_EPISODES, open_regimes
-from critswarm.stats.results import RANDOM_GRAPH, Analysis
+from critswarm.stats.reference.graph_reference import critical_point
+from critswarm.stats.results import RANDOM_GRAPH, Analysis, CriticalPoint
 
 _CASCADES_FOR_A_FIT = 50
 _CASCADES_AIMED_AT = 75
@@ -31,19 +34,20 @@ _AGENTS_FOR_CRITICAL = 64
 _MOST_CENSORED = 0.05
 _EXTREME_BIAS = 8
 """A bias beyond this leaves hardly any gate to open or to shut."""
-_FINER_STEP = 0.15
 
 
-def all_needed(material: Material, sweep: Sweep | None) -> dict[str, Flat]:
+def all_needed(material: Material) -> dict[str, Flat]:
     """Every remedy of a run that has ended, by what it plays."""
     assert material.analysis
     criteria = [criterion for criterion in material.analysis["criteria"] if criterion["number"] > 1]
     lacks_cascades = any(criterion["met"] is None for criterion in criteria)
+    has_critical_point = material.cut_off or critical_point(judged_against(material.analysis))
     found = {
         "the missing controls": for_controls(material),
         "more probes for the verdict": for_verdict(material),
-        "a sweep through the critical point": for_sweep(material, sweep),
+        "a sweep through the critical point": for_sweep(material) if has_critical_point else None,
         "enough whole cascades for the fits": for_cascades(material) if lacks_cascades else None,
+        "a log of the gate": for_gate(material),
     }
     return {what: settings for what, settings in found.items() if settings is not None}
 
@@ -102,11 +106,18 @@ def for_verdict(material: Material) -> Flat | None:
     analysis = material.analysis
     if not talks(config) or config.swarm.fully_connected:
         return None
+    if material.cut_off and has_own_graphs(config):  # Any measurement finds the critical point of those.
+        return _raised(config, {"eval.verdict_turns": _defaults().verdict_turns}) or {}
+    critical = critical_point(judged_against(analysis))
+    if critical is None:
+        return None
     probed = analysis["verdict_from"] == "probes"
     if probed and analysis["verdict"] != "inconclusive":
         return None
 
-    wanted: Flat = _to_lift_objections(material, analysis) if probed else {"eval.probes": _defaults().probes}
+    wanted: Flat = (
+        _to_lift_objections(material, analysis, critical) if probed else {"eval.probes": _defaults().probes}
+    )
     sizes = set(config.eval.sizes)
     if len(sizes) < 2:
         wanted["eval.sizes"] = [max(2 * max(sizes), _AGENTS_FOR_CRITICAL)]
@@ -119,7 +130,7 @@ def for_verdict(material: Material) -> Flat | None:
     return _raised(config, wanted)
 
 
-def _to_lift_objections(material: Material, analysis: Analysis) -> Flat:
+def _to_lift_objections(material: Material, analysis: Analysis, critical: CriticalPoint) -> Flat:
     """Longer probes if many were cut off, and a larger swarm if only that could show a critical one."""
     config = material.measured_config
     wanted: Flat = {}
@@ -132,7 +143,7 @@ def _to_lift_objections(material: Material, analysis: Analysis) -> Flat:
         if np.median(durations) >= config.eval.probe_steps / 2 and steps > config.eval.probe_steps:
             wanted["eval.probe_steps"] = steps
     m = analysis["branching_ratio"]
-    may_be_critical = m is None or (m["low"] <= 1 + M_TOLERANCE and m["high"] >= 1 - M_TOLERANCE)
+    may_be_critical = m is None or "critical" in CriticalBand.of_branching_ratio(critical).regimes_within(m)
     if may_be_critical and largest < _AGENTS_FOR_CRITICAL:
         wanted["eval.sizes"] = [_AGENTS_FOR_CRITICAL]
     return wanted
@@ -143,37 +154,46 @@ def _more_probes_can_help(material: Material) -> bool:
     return bool(open_regimes(measure_branching(probes, material.measured_config.eval.seed), RANDOM_GRAPH))
 
 
-def for_sweep(material: Material, sweep: Sweep | None) -> Flat | None:
-    """A sweep, or a wider or a finer one, so that it has a point at the critical one."""
+def for_sweep(material: Material) -> Flat | None:
+    """A sweep with a point at the critical one. A measurement looks for that point from any biases."""
+    assert material.summary
     config = material.measured_config
-    if not talks(config) or config.swarm.fully_connected:
+    sweep = material.sweep
+    if not talks(config) or config.swarm.fully_connected or (sweep and critical_points(sweep, config)):
         return None
-    if sweep is None:
-        biases = list(_defaults().sweep_biases)
-    elif critical_point(sweep):
+    defaults = _defaults()
+    wanted: Flat = {"eval.probes": defaults.probes, "eval.probe_turns": defaults.probe_turns}
+    own = material.summary.get("sweep")
+    if own is None:
+        return _raised(config, wanted | {"eval.sweep_biases": list(defaults.sweep_biases)})
+    if critical_m(own, config) is None:
         return None
-    else:
-        further = _further_biases(sweep)
-        if not further:
-            return None
-        biases = [point["bias"] for point in sweep["points"]] + further
-    wanted: Flat = {"eval.sweep_biases": biases, "eval.probes": _defaults().probes}
-    wanted["eval.probe_turns"] = _defaults().probe_turns
-    return _raised(config, wanted)
+    if critical_crossing(own, config):
+        # It missed a point that it had found, so its tries there were too noisy. This halves their error.
+        return _raised(
+            config, {"eval.probes": 4 * config.eval.probes, "eval.probe_turns": 4 * config.eval.probe_turns}
+        )
+    return _raised(config, wanted | {"eval.sweep_biases": _further_biases(own, config)})
 
 
-def _further_biases(sweep: Sweep) -> list[float]:
-    crossing = sweep["critical_bias"]
-    if crossing:
-        return [round(crossing["value"] + step, 2) for step in (-_FINER_STEP, 0, _FINER_STEP)]
+def _further_biases(sweep: Sweep, config: Config) -> list[float]:
+    """Biases out to the extreme, on the side of the critical point that the sweep lacks."""
+    level = critical_m(sweep, config) or 1
     biases = [point["bias"] for point in sweep["points"]]
     ratios = [point["branching_ratio"]["value"] for point in sweep["points"] if point["branching_ratio"]]
-    further: list[int] = []
-    if min(ratios, default=math.inf) >= 1:
-        further += range(-_EXTREME_BIAS, math.ceil(min(biases)), 2)
-    if max(ratios, default=0) < 1:
-        further += range(_EXTREME_BIAS, math.floor(max(biases)), -2)
-    return [float(bias) for bias in further]
+    if not ratios:
+        return []
+    if min(ratios) >= level:
+        return [float(bias) for bias in range(-_EXTREME_BIAS, math.ceil(min(biases)), 2)]
+    return [float(bias) for bias in range(_EXTREME_BIAS, math.floor(max(biases)), -2)]
+
+
+def for_gate(material: Material) -> Flat | None:
+    """A log of every turn's gate."""
+    config = material.measured_config
+    if not talks(config) or config.eval.gate_tasks:
+        return None
+    return _raised(config, {"eval.gate_tasks": _defaults().gate_tasks})
 
 
 def merged(*remedies: Flat) -> Flat:
