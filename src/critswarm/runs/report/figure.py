@@ -104,7 +104,7 @@ class Figure:
         )
         has_shading = any(mark.low is not None and mark.high is not None for mark in self.marks)
         text = self.subject or self.caption
-        if has_bars or has_shading:
+        if (has_bars or has_shading) and "95% interval" not in text:
             text += f" Error bars {'and shading ' if has_shading else ''}are 95% intervals."
         return text.strip()
 
