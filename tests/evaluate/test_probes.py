@@ -162,7 +162,8 @@ def test_a_small_cache_plays_the_same_probes(monkeypatch):
 
 def test_a_sweep_finds_the_bias_that_makes_a_script_critical():
     layers = ("eval.sizes=[8,64]", "swarm.degree=4", "task.corpus_tokens=40000", "eval.probe_turns=1000000")
-    result = sweep(kit.setup(*layers, *BARE, "eval.probes=120"), Scripted(1, 0.2, 0), [1.2, 0], Progress())
+    setup = kit.setup(*layers, *BARE, "eval.probes=120")
+    result = sweep(setup, lambda: Scripted(1, 0.2, 0), [1.2, 0], Progress())
     crossing, (quiet, loud) = result["critical_bias"], result["points"]
     assert crossing["low"] < math.log(2) < crossing["high"]  # The odds go from 1:4 to 1:2.
     assert quiet["broadcasts"] < loud["broadcasts"]

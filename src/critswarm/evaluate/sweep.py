@@ -34,7 +34,7 @@ _NEAR = M_TOLERANCE / 2
 
 def sweep(
     setup: Setup,
-    policy: Policy | Callable[[], Policy],
+    new_policy: Callable[[], Policy],
     biases: Sequence[float],
     progress: Progress,
     *,
@@ -46,7 +46,6 @@ def sweep(
     `tasks` takes the place of `eval.tasks`. A `ledger` must hold no other policy's episodes.
     """
     config = setup.config
-    new_policy = policy if callable(policy) else lambda: policy
     swarm = _biased_swarm(setup, new_policy, ledger or Ledger(), progress, tasks)
     reference = graph_reference(setup)
     biases = sorted(set(biases))

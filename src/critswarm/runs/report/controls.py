@@ -109,6 +109,7 @@ def bar_charts(policies: Mapping[str, PolicyResult], *, trained: bool = True) ->
                 y_label=wording.unit,
                 series=[series],
                 rows=rows,
+                subject=f"Every policy on the same {policies['trained']['episodes']:,} held-out tasks.",
             )
         )
     return charts

@@ -107,6 +107,7 @@ def _against_bias(material: Material, sweep: NamedSweep, quantity: _Swept) -> Pa
         caption=_caution(material, sweep) if quantity == "branching_ratio" else "",
         marks=marks,
         cover=[(bias, 0.0) for bias in ends],
+        subject=_subject(material, sweep),
     )
 
 
@@ -162,7 +163,14 @@ def _efficiency_against_m(material: Material, sweep: NamedSweep) -> Figure:
         caption=sizes_sentence(sweep),
         marks=[_level_of_m(material, sweep)],
         cover=[(0, 0)],
+        subject=_subject(material, sweep),
     )
+
+
+def _subject(material: Material, sweep: Sweep) -> str:
+    tasks = f"{heading(sweep)}, on {sweep['points'][0]['episodes']:,} held-out tasks at each bias."
+    reference = reference_of(sweep, material.config)
+    return " ".join([tasks, sizes_sentence(sweep), reference["sentence"] if reference else ""]).strip()
 
 
 def _label_of_bias_0(sweep: Sweep) -> str:
