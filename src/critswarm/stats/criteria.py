@@ -44,7 +44,7 @@ class Criterion:
         """Sizes with no tail fail every test of scaling, whatever number it gave or failed to give."""
         if peak is None:
             return self
-        cause = f"{peak[0].upper()}{peak[1:]}."
+        cause = f"{peak[0].upper()}{peak[1:]}, which rules this out."
         return replace(self, met=False, sentence=cause if self.value is None else f"{cause} {self.sentence}")
 
     def as_dict(self) -> CriterionResult:

@@ -50,8 +50,8 @@ class Scaling:
         if fitted.count_uncensored() < _MIN_UNCENSORED or not fitted.sit_in_one_peak():
             return None
         return (
-            f"the {len(fitted):,} sizes at N = {self.agents} sit in one peak with no tail: "
-            f"the median is {np.median(fitted.size):g}, and the largest {fitted.size.max():,}"
+            f"the {len(fitted):,} sizes at N = {self.agents} sit in one peak with no tail "
+            f"(median {np.median(fitted.size):g}, largest {fitted.size.max():,})"
         )
 
     @cached_property
