@@ -41,15 +41,17 @@ function pointAlong(route, travelled) {
  * one that is most in its way, and passes it at the distance `berth`, which must be the larger of the two.
  */
 function routeAround(start, end, obstacles, clearance, berth, depth = 0) {
-  const gapTo = (obstacle) => distance(obstacle, nearestOnStretch(obstacle, start, end));
-  const inTheWay = obstacles.filter((obstacle) => gapTo(obstacle) < clearance);
-  if (!inTheWay.length || depth === MOST_DETOUR_DEPTH) return [start, end];
-
-  const [x, y] = inTheWay.reduce((worst, obstacle) => (gapTo(obstacle) < gapTo(worst) ? obstacle : worst));
   const length = distance(start, end);
   const across = [(start[1] - end[1]) / length, (end[0] - start[0]) / length];
-  const side = (start[0] - x) * across[0] + (start[1] - y) * across[1] < 0 ? -1 : 1;
-  const turn = [x + side * berth * across[0], y + side * berth * across[1]];
+  const offLine = (point) => (point[0] - start[0]) * across[0] + (point[1] - start[1]) * across[1];
+  const gapTo = (obstacle) => distance(obstacle, nearestOnStretch(obstacle, start, end));
+  // The first test is cheap and rules out most, which matters where everyone is joined to everyone.
+  const inTheWay = obstacles.filter((point) => Math.abs(offLine(point)) < clearance && gapTo(point) < clearance);
+  if (!inTheWay.length || depth === MOST_DETOUR_DEPTH) return [start, end];
+
+  const worst = inTheWay.reduce((nearest, point) => (gapTo(point) < gapTo(nearest) ? point : nearest));
+  const aside = offLine(worst) > 0 ? -berth : berth;
+  const turn = [worst[0] + aside * across[0], worst[1] + aside * across[1]];
 
   const toTurn = routeAround(start, turn, obstacles, clearance, berth, depth + 1);
   const fromTurn = routeAround(turn, end, obstacles, clearance, berth, depth + 1);
