@@ -94,7 +94,7 @@ def quickly():
     """Runs are trained in this process, and their reports are not drawn."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("critswarm.study.parallel.ChildProcess", InThisProcess)
-        for module in ("critswarm.train.run", "critswarm.study.one_run"):
+        for module in ("critswarm.evaluate.final", "critswarm.study.one_run"):
             patch.setattr(f"{module}.write_report", copy_of_the_summary)
         yield
 
