@@ -22,7 +22,7 @@ _NEAR_CRITICAL = (0.9, 0.95, 1.05, 1.1)
 
 @dataclass(frozen=True)
 class Probing:
-    """The settings `eval.probes`, `eval.probe_turns` and `eval.verdict_turns`, as in the default preset."""
+    """The settings `eval.probes`, `eval.probe_turns` and `eval.verdict_turns` of a simulated run."""
 
     probes: int = 500
     probe_turns: int = 10_000
