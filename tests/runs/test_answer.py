@@ -72,7 +72,7 @@ def test_a_share_of_right_answers_is_a_mean():
             {"verdict": "inconclusive", "growth_exponent": None},
             "cannot say whether the swarm is critical: its",
         ),
-        ({"verdict": "inconclusive", "branching_ratio": None}, "too few broadcasts"),
+        ({"verdict": "inconclusive", "branching_ratio": None}, "too few cascades"),
     ],
 )
 def test_the_verdict_comes_with_its_numbers(analysis, words):
@@ -102,8 +102,8 @@ def test_a_benefit_is_claimed_only_for_a_peak_at_the_critical_point(swept, openi
 def test_the_point_that_is_quoted_as_critical_is_the_one_whose_m_is():
     helped = answer(sweep=sweep([0.1, 0.45, 0.97, 0.98], ratios=[0.4, 0.9, 1.76, 2.2]))["helped"]
     assert helped == (
-        "Criticality did not help: tuned to the critical point (m = 0.90), success on 100 tasks is 45.0%, "
-        "against 98.0% as trained."
+        "Criticality did not help: tuned to the critical point (m = 0.90 [0.80, 1.00]), "
+        "success on 100 tasks is 45.0%, against 98.0% as trained."
     )
 
 
@@ -164,6 +164,8 @@ def test_only_the_graphs_own_critical_point_is_quoted_as_one():
         swept = sweep([0.1, 0.2, 0.3, 0.9], ratios=[0.6, 1, 1.4, 1.8], **graphs)
         return answer(changed(CONFIG, {"swarm.topology": "ring.py:ring"}), sweep=swept)["helped"]
 
-    assert "(m = 1.40), success on 100 tasks is 30.0%" in helped(topology=reference("found", 1.4))
+    assert "(m = 1.40 [1.30, 1.50]), success on 100 tasks is 30.0%" in helped(
+        topology=reference("found", 1.4)
+    )
     assert helped(topology=reference("none")) == helped()
     assert "no sure critical point" in helped()

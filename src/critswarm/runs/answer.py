@@ -146,7 +146,7 @@ def verdict_clause(verdict: Verdict, reference: GraphReference | None = None) ->
     m = verdict["branching_ratio"]
     growth = verdict["growth_exponent"]
     if m is None:
-        return f"{finding}: too few broadcasts were passed on to measure the branching ratio m"
+        return f"{finding}: too few cascades began, or were passed on, to measure the branching ratio m"
     ratio = f"its branching ratio m is {interval(m)}"
     if growth is None:
         return f"{finding}: {ratio}, but its growth exponent D needs enough cascades at two swarm sizes"

@@ -6,6 +6,7 @@ from critswarm.config.scenario import talks
 from critswarm.config.schema import Config
 from critswarm.runs.comparison import Comparison, by_intervals, swarm_against
 from critswarm.runs.records import Crossing, PolicyResult, RunSummary, Sweep, SweepPoint
+from critswarm.runs.report.wording import interval
 from critswarm.runs.sweep_graphs import critical_crossing, critical_m
 from critswarm.stats.bands import M_TOLERANCE
 
@@ -54,8 +55,8 @@ def _tuned_to_critical(
     critical: SweepPoint, away: Sequence[SweepPoint], unbiased: PolicyResult, as_it_is: str
 ) -> str:
     facts = (
-        f"tuned to the critical point ({_m(critical)}), success on {critical['episodes']:,} tasks "
-        f"is {critical['success']:.1%}, against {as_it_is}"
+        f"tuned to the critical point (m = {interval(critical['branching_ratio'])}), "
+        f"success on {critical['episodes']:,} tasks is {critical['success']:.1%}, against {as_it_is}"
     )
     by_success = swarm_against(unbiased, critical, "success")
     findings = {by_success, swarm_against(unbiased, critical, "efficiency")} - {"unclear"}

@@ -86,7 +86,7 @@ def test_probes_get_more_steps_only_if_steps_cut_them_off(duration, longer):
 
 def for_sweep(ratios):
     swept = run({"eval.sweep_biases": [-3, -2, -1], "eval.probes": 1000, "eval.probe_turns": 100_000})
-    return remedies.for_sweep(replace(swept, summary=summary(sweep=sweep([0.5] * 3, ratios))))
+    return remedies.for_sweep(replace(swept, summary=summary(sweep=sweep([0.5] * 3, ratios), settings={})))
 
 
 def test_a_sweep_grows_towards_the_critical_point():

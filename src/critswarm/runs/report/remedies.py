@@ -158,7 +158,7 @@ def for_sweep(material: Material) -> Flat | None:
     """A sweep with a point at the critical one. A measurement looks for that point from any biases."""
     assert material.summary
     config = material.measured_config
-    sweep = material.sweep
+    sweep = None if material.cut_off else material.sweep  # An earlier release's sweep is not in its summary.
     if not talks(config) or config.swarm.fully_connected or (sweep and critical_points(sweep, config)):
         return None
     defaults = _defaults()
