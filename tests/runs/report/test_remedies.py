@@ -135,3 +135,12 @@ def test_each_measure_command_on_a_page_is_valid_and_asks_for_more(run_copy):
                 else after[key] > before[key]
             )
             assert grown, key
+
+
+def test_no_swarm_size_is_offered_that_the_runs_corpus_is_too_short_for():
+    released = Path(__file__).parents[2] / "fixtures" / "release_821bcbc" / "finished"
+    config = read_material(released).config
+    asked = [
+        load_config(command[3:], base=config) for command in offered(released) if command[1] == "measure"
+    ]
+    assert asked and all(max(one.eval.sizes) < 64 for one in asked)

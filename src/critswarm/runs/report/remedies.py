@@ -12,6 +12,7 @@ from scipy.special import betaincinv
 from critswarm.config.load import Flat, load_config
 from critswarm.config.scenario import talks
 from critswarm.config.schema import Config, EvalConfig
+from critswarm.errors import UserError
 from critswarm.runs.benefit import critical_points
 from critswarm.runs.folder import RunFolder
 from critswarm.runs.records import Sweep
@@ -89,7 +90,9 @@ def for_cascades(material: Material) -> Flat | None:
         wanted["eval.tasks"] = own * len(own_sizes)
         if len(own_sizes) == 1:
             wanted["eval.size_tasks"] = _tasks_for_a_fit(other_hits, other_tasks) if other_hits else pooled
-            wanted["eval.sizes"] = [] if other_sizes else [2 * own_sizes[0]]
+            wanted["eval.sizes"] = (
+                [] if other_sizes else _first_playable(config, 2 * own_sizes[0], own_sizes[0] // 2)
+            )
     return _raised(config, wanted) or ({} if material.cut_off else None)
 
 
@@ -120,7 +123,9 @@ def for_verdict(material: Material) -> Flat | None:
     )
     sizes = set(config.eval.sizes)
     if len(sizes) < 2:
-        wanted["eval.sizes"] = [max(2 * max(sizes), _AGENTS_FOR_CRITICAL)]
+        wanted["eval.sizes"] = _first_playable(
+            config, max(2 * max(sizes), _AGENTS_FOR_CRITICAL), 2 * max(sizes), max(sizes) // 2
+        )
     if wanted or (material.cut_off and _more_probes_can_help(material)):
         # The cost of these probes has not been seen, so the budget allows each all of its turns.
         agents = sum(sizes.union(wanted.get("eval.sizes", [])))
@@ -144,7 +149,7 @@ def _to_lift_objections(material: Material, analysis: Analysis, critical: Critic
             wanted["eval.probe_steps"] = steps
     m = analysis["branching_ratio"]
     may_be_critical = m is None or "critical" in CriticalBand.of_branching_ratio(critical).regimes_within(m)
-    if may_be_critical and largest < _AGENTS_FOR_CRITICAL:
+    if may_be_critical and largest < _AGENTS_FOR_CRITICAL and _first_playable(config, _AGENTS_FOR_CRITICAL):
         wanted["eval.sizes"] = [_AGENTS_FOR_CRITICAL]
     return wanted
 
@@ -194,6 +199,17 @@ def for_gate(material: Material) -> Flat | None:
     if not talks(config) or config.eval.gate_tasks:
         return None
     return _raised(config, {"eval.gate_tasks": _defaults().gate_tasks})
+
+
+def _first_playable(config: Config, *sizes: int) -> list[int]:
+    """The first of these swarm sizes that the run's task and graphs allow, if any does."""
+    for agents in sizes:
+        try:
+            load_config([{"eval.sizes": [agents]}], base=config)
+        except UserError:
+            continue
+        return [agents]
+    return []
 
 
 def merged(*remedies: Flat) -> Flat:
