@@ -10,7 +10,11 @@ from critswarm.runs.report.controls import control_tables
 def show_summary(summary: RunSummary, folder: Path) -> None:
     """With the default controls, this takes at most 30 lines of 80 columns."""
     from critswarm.runs.report.commands import quoted_path
+    from critswarm.train.inherited import describe_inherited
 
+    inherited = describe_inherited(summary["phases"])
+    if inherited:
+        print_prose(inherited)
     show_answer(summary, folder)
     out.print()
     brief = control_tables(summary["policies"], trained=summary["steps"] > 0).brief

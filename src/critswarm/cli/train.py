@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from critswarm.cli.console import JsonFlag, Layers, print_json, print_prose
+from critswarm.cli.console import JsonFlag, Layers, print_json
 from critswarm.cli.display import display
 from critswarm.cli.summary import show_summary
 from critswarm.errors import UserError
@@ -47,7 +47,6 @@ def train(
         raise UserError("--out DIR is missing: the run needs a folder")
 
     from critswarm.train import run
-    from critswarm.train.inherited import describe_inherited
 
     with display() as progress:
         summary = run.train(config, folder, progress, start_from, adapter)
@@ -55,7 +54,4 @@ def train(
     if as_json:
         print_json({"run": str(folder), "report": str(report), **summary})
     else:
-        inherited = describe_inherited(summary["phases"])
-        if inherited:
-            print_prose(inherited)
         show_summary(summary, folder)

@@ -23,6 +23,12 @@ def named_plugins(config: Config) -> dict[str, str]:
     return {key: value for key, value in values.items() if value != PLUGINS[key]}
 
 
+def code_settings(config: Config) -> list[str]:
+    """The `key=value` words by which a command allows the code that a stored run needs."""
+    words = [f"{key}={spec}" for key, spec in named_plugins(config).items()]
+    return [*words, "model.trust_remote_code=true"] if config.model.trust_remote_code else words
+
+
 def found_in(folder: Path, values: Mapping[str, object]) -> dict[str, str]:
     """Those of the settings that are relative paths to something in `folder`, with `folder` put in front."""
     found = {}

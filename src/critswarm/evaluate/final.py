@@ -22,7 +22,6 @@ from critswarm.runs.report.build import write_report
 from critswarm.runs.topology import TOPOLOGY_FILE
 from critswarm.runs.traces import write_trace
 from critswarm.stats.reference.graph_reference import critical_point
-from critswarm.stats.results import RANDOM_GRAPH
 
 
 class Training(TypedDict):
@@ -51,7 +50,7 @@ def measure(run: RunFolder, training: Training, setup: Setup, policies: Policies
         write_replays(draft, setup, policies, episodes.outcomes, progress)
 
         if config.eval.probes and talks(config):
-            critical = critical_point(graphs) or RANDOM_GRAPH
+            critical = critical_point(graphs)
             for name, records in probe_traces(setup, policies, ledger, progress, critical).items():
                 write_trace(draft.trace(name), records)
 

@@ -1,16 +1,16 @@
 """Notes on settings that did less than they seem to, each with the command that does the rest."""
 
 import json
-import os
 import shlex
 from collections.abc import Collection, Sequence
 
 from critswarm.config.load import Flat, Layer, flatten, read_layers
-from critswarm.config.paths import named_plugins
+from critswarm.config.paths import code_settings
 from critswarm.config.schema import Config
 from critswarm.progress import Progress
 from critswarm.runs.folder import RunFolder
 from critswarm.runs.identity import changed_settings
+from critswarm.runs.report.commands import quoted_path
 
 EVAL_USES = ("eval.tasks", "eval.controls", "eval.seed")
 SWEEP_USES = ("eval.tasks", "eval.seed", "eval.sizes", "eval.probes", "eval.probe_turns", "eval.probe_steps")
@@ -56,13 +56,8 @@ def note_probes_cut_short(run: RunFolder, overrides: Sequence[Layer], progress: 
 
 def measure_command(run: RunFolder, settings: Flat) -> str:
     """The command that measures the run with these settings. It has to name any code that the run needs."""
-    config = run.config
-    words = [f"{key}={spec}" for key, spec in named_plugins(config).items()]
-    if config.model.trust_remote_code:
-        words.append("model.trust_remote_code=true")
-    words += [f"{key}={json.dumps(value, separators=(',', ':'))}" for key, value in settings.items()]
-    path = os.fspath(run.path)
-    return shlex.join(["critswarm", "measure", f"./{path}" if path.startswith("-") else path, *words])
+    words = [f"{key}={json.dumps(value, separators=(',', ':'))}" for key, value in settings.items()]
+    return f"critswarm measure {quoted_path(run.path)} {shlex.join([*code_settings(run.config), *words])}"
 
 
 def _turns_for_every_probe(config: Config) -> int:

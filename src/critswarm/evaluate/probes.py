@@ -35,12 +35,12 @@ def probe_traces(
     policies: Policies,
     ledger: Ledger,
     progress: Progress,
-    critical: CriticalPoint = RANDOM_GRAPH,
+    critical: CriticalPoint | None = RANDOM_GRAPH,
 ) -> dict[str, list[TraceRecord]]:
     """A run's probes, by the name of their trace. Only those that the ledger lacks are played.
 
     Every size gets a first look, and the smallest also one with merged news. Further probes follow while
-    the verdict around `critical` is undecided, up to `eval.verdict_turns`.
+    the verdict around `critical` is undecided, up to `eval.verdict_turns`. Graphs with no such point get none.
     """
     config = setup.config
     sizes = sorted(set(config.eval.sizes))
@@ -58,7 +58,7 @@ def probe_traces(
     for parts in traces.values():
         for part in parts:
             part.take_first_look(progress)
-    if config.eval.verdict_turns:
+    if config.eval.verdict_turns and critical:
         _probe_until_decided(setup, single, critical, progress)
     return {name: [record for part in parts for record in part.records] for name, parts in traces.items()}
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from typing import NotRequired, cast
 
-from critswarm.config.paths import named_plugins
+from critswarm.config.paths import code_settings, named_plugins
 from critswarm.config.scenario import talks
 from critswarm.config.schema import Config
 from critswarm.errors import UserError
@@ -69,10 +69,7 @@ def stored_reference(run: RunFolder, probed_sizes: Sequence[int] = ()) -> GraphR
 
 def not_simulated(config: Config, verb: str) -> GraphReference:
     """What stands in for a reference that was never stored. It names the command that finds one."""
-    code = [shlex.quote(f"{key}={spec}") for key, spec in named_plugins(config).items()]
-    if config.model.trust_remote_code:
-        code.append("model.trust_remote_code=true")
-    command = " ".join(["critswarm", verb, "RUN", *code])
+    command = shlex.join(["critswarm", verb, "RUN", *code_settings(config)])
     sentence = (
         "m = 1 and D = 2/3 mark the critical point of random graphs, and may not apply to this run's own. "
         f"`{command}` looks for theirs."

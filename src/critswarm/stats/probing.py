@@ -21,9 +21,9 @@ from critswarm.stats.verdict import judge
 FIRST_ROUND = 4
 ROUND_TURNS = 3072
 """About the most turns in one round of a first look."""
-
-_FEWEST = 24
+FEWEST_PROBES = 24
 """Enough probes for a swarm size to count in the verdict, whatever they cost."""
+
 _FIRST_LOOK_GROWTH = 4
 _FURTHER_GROWTH = 1 / 3
 """A further round's turns, as a share of those so far. Few looks at the verdict give few chances to err."""
@@ -53,9 +53,9 @@ def first_look_round(spent: Spent, probes: int, turns: int) -> int:
     wanted = probes - spent.probes
     if spent.probes == 0:
         return min(wanted, FIRST_ROUND)
-    if spent.turns >= turns and spent.probes >= _FEWEST:
+    if spent.turns >= turns and spent.probes >= FEWEST_PROBES:
         return 0
-    affordable = max(spent.probes_for(turns - spent.turns), _FEWEST - spent.probes)
+    affordable = max(spent.probes_for(turns - spent.turns), FEWEST_PROBES - spent.probes)
     return min(wanted, affordable, _FIRST_LOOK_GROWTH * spent.probes, spent.probes_for(ROUND_TURNS))
 
 
@@ -84,7 +84,7 @@ def further_round(
     # Neyman's allocation: n ∝ √(variance / cost) gives the least variance in all for a number of turns.
     shares = np.sqrt(_variances(cautious, critical) / cost)
     targets = shares * (spent + turns) / (shares @ cost)
-    fewest = MIN_EPISODES_FOR_CRITICAL if "critical" in regimes else _FEWEST
+    fewest = MIN_EPISODES_FOR_CRITICAL if "critical" in regimes else FEWEST_PROBES
     shortfall = np.maximum(np.maximum(targets, fewest) - played, 0)
     counts = np.ceil(shortfall * turns / (shortfall @ cost))
     return {size["agents"]: int(count) for size, count in zip(sizes, counts, strict=True) if count}

@@ -144,3 +144,12 @@ def test_no_swarm_size_is_offered_that_the_runs_corpus_is_too_short_for():
         load_config(command[3:], base=config) for command in offered(released) if command[1] == "measure"
     ]
     assert asked and all(max(one.eval.sizes) < 64 for one in asked)
+
+
+def test_repeating_a_run_starts_and_measures_as_it_did():
+    plain = run()
+    assert commands.repeat(plain) == "critswarm train config.toml --out NEW"
+    further = replace(plain, measured=changed(plain.config, {"eval.tasks": 999}))
+    assert commands.repeat(replace(further, info={"starting_adapter": "runs/a"})) == (
+        "critswarm train config.toml --adapter ADAPTER --out NEW && critswarm measure NEW eval.tasks=999"
+    )

@@ -4,9 +4,8 @@ import json
 import shlex
 from pathlib import Path
 
-from critswarm.config.load import Flat
-from critswarm.config.paths import named_plugins
-from critswarm.config.schema import Config
+from critswarm.config.load import Flat, flatten
+from critswarm.config.paths import code_settings, named_plugins
 from critswarm.runs.report import remedies
 from critswarm.runs.report.material import Material, Sample
 
@@ -48,15 +47,22 @@ def train(material: Material, *settings: str) -> str:
     return " ".join([f"critswarm train {path}/config.toml", *settings, "--out NEW"])
 
 
+def repeat(material: Material) -> str:
+    """Train and measure the run again, from the settings that the page offers for download."""
+    from_adapter = material.info and material.info.get("starting_adapter")
+    lines = [f"critswarm train config.toml {'--adapter ADAPTER ' if from_adapter else ''}--out NEW"]
+    own = flatten(material.config) if material.config else {}
+    measured = flatten(material.measured_config)
+    further = {key: value for key, value in measured.items() if key.startswith("eval.") and value != own[key]}
+    if material.summary and (further or material.summary.get("measured_with")):
+        lines.append(measure(material, further, path="NEW"))
+    return " && ".join(lines)
+
+
 def reopen(material: Material, verb: str, path: str = "") -> str:
     """`measure`, `eval` or `sweep` on this run. They run only the code that their command line names."""
-    code = _code(material.config) if material.config else []
+    code = code_settings(material.config) if material.config else []
     return " ".join(["critswarm", verb, path or source_path(material), *map(shlex.quote, code)])
-
-
-def _code(config: Config) -> list[str]:
-    code = [f"{key}={spec}" for key, spec in named_plugins(config).items()]
-    return [*code, "model.trust_remote_code=true"] if config.model.trust_remote_code else code
 
 
 def measure(material: Material, *wanted: Flat, path: str = "") -> str:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from critswarm.backends.load import billed_for_imitation, billed_for_step
 from critswarm.config.scenario import Scenario, phase_scenarios, scenarios, talks, trained_as
 from critswarm.rollout.setup import Setup
-from critswarm.stats.probing import _FEWEST as FEWEST_PROBES
+from critswarm.stats.probing import FEWEST_PROBES
+from critswarm.swarm.interventions import places_can_matter
 from critswarm.tasks.turns import BlockKind, View
 from critswarm.train.estimate.ranges import one_per_size, relay_rates, token_range
 from critswarm.train.estimate.results import RemoteEstimate, RemotePhase, RemoteTokens
@@ -101,7 +102,8 @@ class _Cost:
         config = self._config
         settings = config.eval
         own = scenarios(config)
-        controls = sum(_MODEL_CONTROLS.get(name, 0) for name in set(settings.controls))
+        names = set(settings.controls) - (set() if places_can_matter(config) else {"swapped_shards"})
+        controls = sum(_MODEL_CONTROLS.get(name, 0) for name in names)
         measured = self._episode_tokens(own, run_on=True)
         tokens = settings.tasks * (measured + controls * self._episode_tokens(own))
         if talks(config):
@@ -161,7 +163,7 @@ class _Cost:
             check = 2 * train.check_tasks * self._episode_tokens(choices)
         else:
             check = train.check_tasks * whole + self._further_check_tasks(phase, choices)
-        audit_every = self._config.safeguards.audit_every
+        audit_every = self._config.safeguards.audit_every if places_can_matter(self._config) else 0
         audited = steps // audit_every * self._episodes_per_step if audit_every else 0
         diagnosed = ceil(steps / train.diagnose_every) * train.diagnose_episodes
         return checks * check + diagnosed * whole + audited * self._episode_tokens(choices)
