@@ -40,7 +40,7 @@ def probe_traces(
     """A run's probes, by the name of their trace. Only those that the ledger lacks are played.
 
     Every size gets a first look, and the smallest also one with merged news. Further probes follow while
-    the verdict around `critical` is undecided, up to `eval.verdict_turns`. Graphs with no such point get none.
+    the verdict around `critical` is undecided, up to `eval.verdict_turns`, if there is such a point.
     """
     config = setup.config
     sizes = sorted(set(config.eval.sizes))
