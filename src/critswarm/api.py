@@ -196,7 +196,7 @@ def study(file: _Path, *overrides: _Layer, out: _Path, jobs: int = 1) -> StudyOu
 def report(source: _Path, *, out: _Path | None = None, figures: _Path | None = None) -> ReportFiles:
     """Write the HTML page of a run or a trace file, and return what `critswarm report --json` prints.
 
-    The page goes to `out`, or else beside its source. `figures` is a folder for SVG, PDF and CSV files.
+    The page goes to `out`, or else beside its source. `figures` is a folder for figures and tables.
     """
     from critswarm.runs.report.build import export_report
 

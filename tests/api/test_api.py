@@ -78,9 +78,11 @@ def test_a_sweep_that_cannot_be_saved_is_still_returned(in_release_folder, caplo
 def test_a_report_returns_what_its_command_prints(in_release_folder, blank_figures):
     trace = "finished/traces/phase-1.jsonl"
     returned = api.report(trace, out="page.html", figures="figures")
-    assert sorted(map(Path, returned["figures"])) == sorted(Path("figures").iterdir()) != []
+    files = returned["figures"] + returned["latex_tables"]
+    assert sorted(map(Path, files)) == sorted(Path("figures").iterdir()) != []
     assert returned == json_of(f"report {trace} --out page.html --figures figures")
-    assert api.report(Path(trace)) == {"report": "finished/traces/phase-1.report.html", "figures": []}
+    page_only = {"report": "finished/traces/phase-1.report.html", "figures": [], "latex_tables": []}
+    assert api.report(Path(trace)) == page_only
 
 
 def test_a_study_returns_what_its_command_prints(in_release_folder, blank_figures):

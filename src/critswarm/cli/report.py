@@ -30,6 +30,7 @@ def report(
     if as_json:
         print_json(files)
     elif figures:
-        out.print(f"The report is {files['report']}, and {len(files['figures'])} files are in {figures}")
+        exported = len(files["figures"]) + len(files["latex_tables"])
+        out.print(f"The report is {files['report']}, and {exported} files are in {figures}")
     else:
         out.print(f"The report is {files['report']}")

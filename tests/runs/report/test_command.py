@@ -21,7 +21,8 @@ def test_a_run_with_its_figures(plain_run, tmp_path):
     )
     printed = json.loads(result.stdout)
     assert printed["report"] == str(plain_run.path / "report.html")
-    assert sorted(printed["figures"]) == sorted(map(str, (tmp_path / "f").iterdir()))
+    files = printed["figures"] + printed["latex_tables"]
+    assert sorted(files) == sorted(map(str, (tmp_path / "f").iterdir()))
 
     page = (plain_run.path / "report.html").read_text()
     assert str(tmp_path) not in page

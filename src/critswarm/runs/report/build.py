@@ -22,6 +22,7 @@ class ReportFiles(TypedDict):
 
     report: str
     figures: list[str]
+    latex_tables: list[str]
 
 
 def write_report(source: Path, out: Path | None = None) -> Path:
@@ -34,8 +35,12 @@ def export_report(source: Path, out: Path | None, figures: Path | None) -> Repor
     page = page_path(source, out)
     contents = arrange(read_material(source))
     write_page(contents, page)
-    figure_files = export_figures(contents, figures) if figures else []
-    return ReportFiles(report=str(page), figures=[str(file) for file in figure_files])
+    files = export_figures(contents, figures) if figures else []
+    return ReportFiles(
+        report=str(page),
+        figures=[str(file) for file in files if file.suffix != ".tex"],
+        latex_tables=[str(file) for file in files if file.suffix == ".tex"],
+    )
 
 
 def page_path(source: Path, out: Path | None) -> Path:
