@@ -157,3 +157,16 @@ def test_a_stored_config_without_a_family_means_the_needle(tmp_path):
     assert 'family = "needle"' in text
     (tmp_path / "c.toml").write_text(text.replace('family = "needle"', ""), encoding="utf-8")
     assert read_stored(tmp_path / "c.toml").task.family == "needle"
+
+
+@pytest.mark.parametrize("limit", ["eval.probes=2", "eval.probe_turns=100"])
+def test_a_limit_on_probes_holds_unless_further_ones_are_asked_for(limit):
+    default = load_config()
+    assert load_config([limit]).eval.verdict_turns == 0 < default.eval.verdict_turns
+    assert load_config(["eval.verdict_turns=5", limit]).eval.verdict_turns == 5
+    assert load_config([limit], base=default).eval.verdict_turns == default.eval.verdict_turns
+
+
+def test_few_held_out_tasks_keep_the_sweep_and_the_gates_log_as_short():
+    settings = load_config(["eval.tasks=2"]).eval
+    assert (settings.tasks_swept, settings.tasks_logged) == (2, 2)

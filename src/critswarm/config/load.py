@@ -26,6 +26,8 @@ PRESETS = Path(__file__).parent / "presets"
 # The time that TOML takes to parse grows with the square of a dotted key's length.
 _MOST_BYTES = MB // 10
 _LONGEST_LINE = 4000
+_PROBE_LIMITS = {"eval.probes", "eval.probe_turns"}
+"""Whoever sets one of these limits the cost of probing, which the nano preset's further rounds would undo."""
 
 Flat = dict[str, Any]
 """Values by dotted key, such as {"swarm.agents": 8}."""
@@ -35,10 +37,11 @@ Layer = str | os.PathLike[str] | Mapping[str, Any]
 
 def load_config(layers: Sequence[Layer] = (), base: Config | None = None) -> Config:
     """Apply `layers` from left to right over `base`, or over the nano preset."""
-    if base is None:
-        base = validated(_read_flat(PRESETS / "nano.toml"))
-    values = flatten(base)
-    config = validated(values | read_layers(layers, values))
+    values = flatten(base or validated(_read_flat(PRESETS / "nano.toml")))
+    given = read_layers(layers, values)
+    if base is None and given.keys() & _PROBE_LIMITS:
+        given.setdefault("eval.verdict_turns", 0)
+    config = validated(values | given)
     check(config)
     return config
 

@@ -310,17 +310,28 @@ class EvalConfig(Section):
     probe_turns: Size
     """Past a size's first 24, none of those starts once this many turns have been played."""
     verdict_turns: Count = 0
-    """While the verdict is undecided, further probes are played, until all have taken this many turns."""
+    """While the verdict is undecided, further probes are played, until all have taken this many turns.
+    Setting `eval.probes` or `eval.probe_turns` for a new run makes this 0, unless it is set too."""
     probe_steps: Size
     """A probe is censored after this many steps."""
     sweep_biases: Several[Number[float]] = ()
     """The biases on the gate's logit that the final measurements sweep. Empty is no sweep."""
     sweep_tasks: Count = 0
-    """Held-out tasks at each of those biases. 0 means `eval.tasks`."""
+    """Held-out tasks at each of those biases, up to `eval.tasks`. 0 means all."""
     gate_tasks: Count = 0
-    """Held-out tasks in which every turn's gate is logged, before and after training."""
+    """Held-out tasks in which every turn's gate is logged, before and after training, up to `eval.tasks`."""
     bootstrap: Count
     """Samples behind each fit's p-value. 0 skips it."""
+
+    @property
+    def tasks_swept(self) -> int:
+        """The held-out tasks that are played at each bias."""
+        return min(self.sweep_tasks or self.tasks, self.tasks)
+
+    @property
+    def tasks_logged(self) -> int:
+        """The held-out tasks whose gates are logged."""
+        return min(self.gate_tasks, self.tasks)
 
 
 class LogConfig(Section):

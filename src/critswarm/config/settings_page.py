@@ -38,7 +38,7 @@ Where a setting may be a list, each group draws one value. A list may have 100 v
 is looked for beside it, then in the working directory, where a run's own `config.toml` always looks.
 
 The symbols are the [method's](method.md). Only the needle family reads the settings marked †. \
-Faults strike in training and evaluation, but not in probes.
+Faults strike in training, evaluation and probes.
 """
 
 

@@ -50,7 +50,7 @@ def measure_gates(
 
     It is None if there are no such tasks, or if the swarm cannot talk.
     """
-    count = setup.config.eval.gate_tasks
+    count = setup.config.eval.tasks_logged
     if not count or not talks(setup.config):
         return None
     tasks = replace(HeldOut.final(setup), count=count)

@@ -66,7 +66,7 @@ def default_sweep(
     The range is widened until it holds that point. The probes are short, so there is no ⟨s²⟩/⟨s⟩.
     """
     settings = setup.config.eval
-    swarm = _biased_swarm(setup, policies.trained, ledger, progress, settings.sweep_tasks)
+    swarm = _biased_swarm(setup, policies.trained, ledger, progress, settings.tasks_swept)
     biases = sorted({0.0, *map(float, settings.sweep_biases)})
     progress.stage("Probing at each bias", len(biases) * settings.probes)
     probed = {bias: _probe(swarm, bias, _COARSE_SHARE) for bias in biases}

@@ -107,7 +107,7 @@ class _Cost:
         measured = self._episode_tokens(own, run_on=True)
         tokens = settings.tasks * (measured + controls * self._episode_tokens(own))
         if talks(config):
-            tokens = tokens + 2 * settings.gate_tasks * self._episode_tokens(own)
+            tokens = tokens + 2 * settings.tasks_logged * self._episode_tokens(own)
             tokens = tokens + self._sizes() + self._sweep()
         return tokens * _SAMPLING_ONLY
 
@@ -140,7 +140,7 @@ class _Cost:
         settings = config.eval
         if not settings.sweep_biases:
             return _NO_TOKENS
-        tasks = (settings.sweep_tasks or settings.tasks) * self._episode_tokens(scenarios(config))
+        tasks = settings.tasks_swept * self._episode_tokens(scenarios(config))
         episode = self._whole_episode(max(settings.sizes))
         return (len(settings.sweep_biases) + 1) * (tasks + self._first_probes(episode) * episode.tokens)
 
