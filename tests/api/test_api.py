@@ -42,8 +42,10 @@ def test_a_run_is_trained_from_another_and_then_loaded_evaluated_and_analysed(in
     run = api.train(
         *layers,
         "train.diagnose_episodes=0",
+        "train.check_cascades=0",
         "eval.size_tasks=0",
         "eval.probes=1",
+        "eval.sweep_biases=[]",
         out="new",
         start_from=first,
     )

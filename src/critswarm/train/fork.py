@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from critswarm.backends.protocols import Learner
+from critswarm.config.former import former_values
 from critswarm.config.load import flatten
 from critswarm.config.schema import Config
 from critswarm.errors import UserError
@@ -103,8 +104,9 @@ class Origin:
         return schedule
 
     def _changed(self, config: Config, fingerprints: Fingerprints) -> set[str]:
-        """The settings that differ, the step caps aside. The model and the corpus count by their contents."""
-        by_value = changed_settings(self.run.config, config).keys() - {STEP_CAPS, "model.name", "task.corpus"}
+        """The settings that the user changed, step caps aside. Model and corpus count by their contents."""
+        left_out = {STEP_CAPS, "model.name", "task.corpus", *former_values(self.run.config, config)}
+        by_value = changed_settings(self.run.config, config).keys() - left_out
         return by_value | changed_inputs(self.run, config, fingerprints).keys()
 
     def _foreign_phases(self, config: Config, changed: set[str]) -> set[int]:
