@@ -45,7 +45,7 @@ def test_task(critswarm):
 def test_train_on_a_finished_run_prints_its_results_and_where_it_is(critswarm, run):
     status, out, _ = critswarm("train", *LAYERS, "--out", run)
     assert status == 0
-    for part in ("Phase 3", "Calibrated verdict", "Classic criteria", "no communication", str(run)):
+    for part in ("Did it learn?", "Is it critical?", "Did criticality help?", "no communication", str(run)):
         assert part in out
 
 

@@ -30,7 +30,7 @@ RATE_IN = {
 
 def measured(*layers, count=12, before=BEFORE, after=AFTER, ledger=None):
     swarm = ("swarm.agents=16", "swarm.degree=4", "task.budget=4", "task.decoys=1", "task.lookalikes=2")
-    setup = kit.setup(*swarm, f"eval.gate_tasks={count}", *layers)
+    setup = kit.setup(*swarm, f"eval.tasks={count}", f"eval.gate_tasks={count}", *layers)
     policies = Policies(lambda: setup.script(after), before and (lambda: setup.script(before)))
     return measure_gates(setup, policies, ledger or Ledger(), Progress())
 

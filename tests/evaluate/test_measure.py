@@ -88,6 +88,13 @@ def test_episodes_under_other_faults_are_never_pooled(run, short_run):
     assert measure(run) == RunFolder(short_run).summary
 
 
+def test_a_quick_look_under_faults_leaves_the_runs_own_totals_as_they_were(run):
+    own = measure(run, "eval.tasks=3")
+    look = measure(run, "faults.messages=0.5", "eval.tasks=1", "eval.probes=0", "eval.controls=[]")
+    assert look["policies"]["trained"]["episodes"] == 1
+    assert measure(run) == own
+
+
 @pytest.mark.parametrize("setting", ["swarm.gate_bias=1", "task.decoys=0", "loss.mi=0", "credit.sharpness=1"])
 def test_another_swarm_is_refused(run, short_run, setting):
     with pytest.raises(UserError, match=f"{setting.partition('=')[0]} must be as in training"):

@@ -92,13 +92,15 @@ def test_the_extra_point_goes_to_the_critical_point_of_the_graphs():
 
 def test_nothing_is_added_where_there_is_no_critical_point_or_no_m():
     none = without_point("none", [64], "None.")
-    assert [point["bias"] for point in swept(0.1, reference=none)["points"]] == [0]
-    assert [point["bias"] for point in swept(0.1, "eval.probes=2")["points"]] == [0]
+    assert [point["bias"] for point in swept(0.1, reference=none)["points"]] == [-2, 0, 2]
+    assert [point["bias"] for point in swept(0.1, "eval.probes=2")["points"]] == [-2, 0, 2]
 
 
-def test_short_probes_give_the_m_of_whole_ones():
-    setup = kit.setup(*SMALL, "eval.sizes=[32]", "eval.probes=24")
-    swarm = BiasedSwarm(setup, lambda: Scripted(1, 0.45, 0), Ledger(), Progress(), tasks=1)
+@pytest.mark.parametrize(("linkage", "relay", "probes"), [("star", 0.45, 24), ("chain", 0.15, 60)])
+def test_short_probes_give_the_m_of_whole_ones(linkage, relay, probes):
+    task = (f"task.linkage={linkage}", "task.budget=4")
+    setup = kit.setup(*SMALL, *task, "eval.sizes=[32]", f"eval.probes={probes}")
+    swarm = BiasedSwarm(setup, lambda: Scripted(1, relay, 0), Ledger(), Progress(), tasks=1)
     whole = swarm.whole_probes(0)["branching_ratio"]
     assert swarm.short_probes(0, turns=10_000)["branching_ratio"] == pytest.approx(whole, abs=0.03)
 

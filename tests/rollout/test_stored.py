@@ -5,11 +5,9 @@ from pathlib import Path
 
 import kit
 import pytest
-import quick
 
 from critswarm.config.load import changed
 from critswarm.errors import UserError
-from critswarm.evaluate import final
 from critswarm.progress import Progress
 from critswarm.rollout import stored
 from critswarm.rollout.inputs import Inputs
@@ -57,22 +55,3 @@ def test_only_what_changes_the_swarm_counts_as_changed(run):
     Path("a.txt").write_text(load_source("").text[:21_000], encoding="utf-8")
     differing = ["swarm.gate_bias", "swarm.topology", "task.corpus"]
     assert altered("eval.toml", "swarm.topology=random_regular") == differing
-
-
-def test_finished_probes_are_kept_and_the_rest_comes_out_the_same(tmp_path, monkeypatch):
-    layers = ["train.phase_steps=[0,0,1,0]", "swarm.max_steps=2", "eval.probes=2"]
-    quick.train(tmp_path / "first", *layers, {"eval.controls": ["untrained", "flood"]})
-    run = RunFolder(shutil.copytree(tmp_path / "first", tmp_path / "again"))
-    probe, kinds = final.run_probes, []
-
-    def counted(*args, merged):
-        kinds.append(merged)
-        return probe(*args, merged=merged)
-
-    monkeypatch.setattr(final, "run_probes", counted)
-    run.trace("probes-all-fragments").unlink()
-    setup, learner = kit.stored(run.path, [{"eval.controls": run.config.eval.controls}])
-    policies = final.measure(run, setup, setup.policies(learner), Progress())
-    assert kinds == [True] and policies == run.read("summary.json")["policies"]
-    for name in ("replays.json", *(f"traces/{n}.jsonl" for n in ("eval", "probes", "probes-all-fragments"))):
-        assert (run.path / name).read_bytes() == (tmp_path / "first" / name).read_bytes()

@@ -43,7 +43,11 @@ def test_learning_is_judged_against_the_untrained_policy(policies, words):
         (0.7, {}, "most of the gain but not all (RL's lead: +10.0 points [+7.0, +13.0])"),
         (0.4, {}, "so RL did more than turn up the talk"),
         (0.9, {}, "which is more than RL reached (RL's lead: -10.0 points"),
-        (0.4, {"matched": False}, "whether RL did more than change the amount of talk is open"),
+        (
+            0.4,
+            {"matched": False, "broadcasts": 20},
+            "gets 40.0% with its gate biased to 20.0 broadcasts, the closest found",
+        ),
     ],
 )
 def test_rl_gets_credit_only_for_what_a_bias_does_not_give(success, tuning, words):

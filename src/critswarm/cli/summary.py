@@ -30,14 +30,11 @@ def show_summary(summary: RunSummary, folder: Path) -> None:
 
 def show_answer(summary: RunSummary, folder: Path) -> None:
     """The three questions, each with its sentence."""
-    from critswarm.runs.answer import answer_of
+    from critswarm.runs.answer import answer_of_run
     from critswarm.runs.folder import RunFolder
     from critswarm.runs.report.answers import by_question
-    from critswarm.runs.report.material import latest_sweeps, sweep_of
 
-    run = RunFolder.open(folder)
-    sweep = sweep_of(summary, latest_sweeps(run, summary))
-    answer = answer_of({**summary, "sweep": sweep}, run.config)
+    answer = answer_of_run(summary, RunFolder.open(folder))
     for question, finding in by_question(answer).items():
         print_prose(f"{question} {finding}", hanging="  ")
 

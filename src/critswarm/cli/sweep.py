@@ -13,9 +13,7 @@ from critswarm.errors import UserError
 from critswarm.runs.records import Sweep, SweepPoint
 from critswarm.runs.report.controls import lead
 from critswarm.runs.report.figure import MEASURES
-from critswarm.runs.report.sweeps import has_short_probes
 from critswarm.runs.report.wording import interval
-from critswarm.runs.sweep_graphs import crossing_sentences
 
 
 def sweep(
@@ -48,6 +46,9 @@ def _parse_biases(text: str) -> list[float]:
 
 
 def show_sweep(result: Sweep) -> None:
+    from critswarm.runs.report.sweeps import has_short_probes
+    from critswarm.runs.sweep_graphs import crossing_sentences
+
     points = result["points"]
     out.print("\n".join(crossing_sentences(result)))
     out.print("The policy itself is at a bias of 0.\n")

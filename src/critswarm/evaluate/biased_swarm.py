@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
+import numpy as np
+
 from critswarm.config.scenario import scenarios
 from critswarm.evaluate.held_out import HeldOut, Outcome
 from critswarm.evaluate.probes import run_probes
@@ -21,7 +23,7 @@ from critswarm.tasks.turns import Policy
 _SHORT_STEPS = 4
 """A seed reads and then speaks, and two generations follow."""
 _MOST_LATE_RELAYS = 0.05
-"""The share of a short probe's broadcasts that may come later than the step after their cause."""
+"""The share of a short probe's first generation that may come later than the step after its root."""
 
 
 class Probed(TypedDict):
@@ -75,9 +77,7 @@ class BiasedSwarm:
     def _short(self, bias: float, turns: int) -> Probed:
         steps = min(_SHORT_STEPS, self.setup.config.eval.probe_steps)
         trace = self._trace(bias, turns, steps, self.progress)
-        is_late = edge_delays(trace) > 1
-        # Agents who take their time to relay would be cut off, and m would come out too low.
-        if trace.censored.any() and (not len(is_late) or is_late.mean() > _MOST_LATE_RELAYS):
+        if _cuts_off_relays(trace, steps):
             probed = self._whole(bias, turns, Progress())
         else:
             probed = self._measure(trace)
@@ -111,3 +111,15 @@ class BiasedSwarm:
         config = self.setup.config
         faults = "".join(f"-lost-{fault}-{level}" for fault, level in config.faults if level)
         return f"sweep-{kind}-bias{float(bias):+z}-seed-{config.eval.seed}{faults}"
+
+
+def _cuts_off_relays(trace: Trace, steps: int) -> bool:
+    """Whether probes of so many steps end too soon for m, because agents take their time to relay."""
+    if not trace.censored.any():
+        return False
+    # A broadcast before the last step is censored if its listener went to read, and may yet have answered.
+    if (trace.censored & (trace.step < steps - 1)).any():
+        return True
+    from_root = ~np.isin(trace.parent, trace.child)
+    is_late = edge_delays(trace)[from_root] > 1
+    return not len(is_late) or bool(is_late.mean() > _MOST_LATE_RELAYS)

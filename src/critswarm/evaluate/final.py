@@ -14,9 +14,16 @@ from critswarm.progress import Progress
 from critswarm.rollout.policies import Policies
 from critswarm.rollout.setup import Setup
 from critswarm.runs.analysis import analyze_run
-from critswarm.runs.answer import answer_of
+from critswarm.runs.answer import answer_of_run
 from critswarm.runs.folder import RunFolder
-from critswarm.runs.measurements import changed_faults, draft_of, ledger_of, measured_settings, publish
+from critswarm.runs.measurements import (
+    changed_faults,
+    draft_of,
+    ledger_of,
+    measured_settings,
+    outdated_sweeps,
+    publish,
+)
 from critswarm.runs.records import PhaseDiagram, PhaseResult, RunSummary, SafeguardWarning, Sweep
 from critswarm.runs.report.build import write_report
 from critswarm.runs.topology import TOPOLOGY_FILE
@@ -76,7 +83,8 @@ def measure(run: RunFolder, training: Training, setup: Setup, policies: Policies
             measured_with=changed_faults(run.config, config),
             settings=measured_settings(config),
         )
-        draft.write("summary.json", {"answer": answer_of(summary, config), **summary})
+        answer = answer_of_run(summary, run, outdated_sweeps(run))
+        draft.write("summary.json", {"answer": answer, **summary})
         shelf = publish(draft, run)
     if shelf:
         progress.note(f"The results that these replace are in {shelf}.")

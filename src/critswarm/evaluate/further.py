@@ -12,7 +12,7 @@ from critswarm.progress import Progress
 from critswarm.rollout.stored import opened_run
 from critswarm.runs.folder import RunFolder
 from critswarm.runs.identity import MACHINE_SETTINGS, changed_settings
-from critswarm.runs.measurements import measured_settings, rules_of
+from critswarm.runs.measurements import last_measured_with, measured_settings, rules_of
 from critswarm.runs.records import RunSummary
 
 _PATHS = ("task.corpus", "model.name", *PLUGINS)
@@ -47,14 +47,15 @@ def measure_run(path: Path, overrides: Sequence[Layer], progress: Progress) -> R
 
 
 def _settings(run: RunFolder, overrides: Sequence[Layer], progress: Progress) -> Flat:
-    """The measurement's own settings. They go on from the last measurement's, under training's faults."""
-    asked = load_config(overrides, base=run.measured_config)
+    """The measurement's own settings. They go on from the last ones, under training's faults."""
+    last = last_measured_with(run, load_config(overrides, base=run.measured_config))
+    asked = load_config(overrides, base=last)
     changes = changed_settings(run.config, asked)
     _refuse_another_swarm([key for key in changes if not key.startswith(_MAY_CHANGE)])
 
     settings = measured_settings(asked)
-    earlier = run.summary.get("settings")
-    if earlier and rules_of(earlier) == rules_of(settings):
+    earlier = measured_settings(last)
+    if "settings" in run.summary and rules_of(earlier) == rules_of(settings):
         for key in _TOTALS:
             if settings[key] < earlier[key]:
                 progress.note(f"{key} stays at {earlier[key]:,}, which the run has already.")

@@ -92,7 +92,12 @@ def matched_untrained(
         tried[bias] = untrained_outcomes(untrained, bias, tasks, ledger, Progress() if tried else progress)
         if miss(bias) == 0 or slope is None:
             break
-        bias += (aim - _loudness(mean_broadcasts(tried[bias]))) / slope
+        loudness = {one: _loudness(mean_broadcasts(outcomes)) for one, outcomes in tried.items()}
+        quiet = min(loudness, key=loudness.__getitem__)
+        loud = max(loudness, key=loudness.__getitem__)
+        if loudness[quiet] < aim < loudness[loud] and quiet < loud:  # Whole tries know better than the pilot.
+            slope = (loudness[loud] - loudness[quiet]) / (loud - quiet)
+        bias += (aim - loudness[bias]) / slope
     best = min(tried, key=miss)
     return Tuned(tried[best], Tuning(gate_bias=best, matched=miss(best) == 0))
 

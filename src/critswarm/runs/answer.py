@@ -4,15 +4,17 @@ The console, the report and summary.json all take their wording from here. No se
 95% intervals allow.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from critswarm.config.paths import named_plugins
 from critswarm.config.scenario import talks
 from critswarm.config.schema import Config
 from critswarm.runs.benefit import benefit_clause
 from critswarm.runs.comparison import swarm_against
+from critswarm.runs.folder import RunFolder
 from critswarm.runs.records import Answer, PolicyResult, RunSummary
 from critswarm.runs.report.controls import lead
+from critswarm.runs.report.material import latest_sweeps, sweep_of
 from critswarm.runs.report.wording import interval, result, sentence
 from critswarm.runs.topology import has_own_graphs, judged_against
 from critswarm.stats.reference.graph_reference import GraphReference, critical_point
@@ -36,6 +38,12 @@ def answer_of(summary: RunSummary, config: Config) -> Answer:
         critical=sentence(conditions + _critical(summary, config)),
         helped=sentence(conditions + benefit_clause(summary, config)),
     )
+
+
+def answer_of_run(summary: RunSummary, run: RunFolder, outdated: Collection[str] = ()) -> Answer:
+    """The same, from one of the run's stored sweeps if the summary has none. `outdated` ones do not count."""
+    sweeps = [sweep for sweep in latest_sweeps(run, summary) if sweep["name"] not in outdated]
+    return answer_of({**summary, "sweep": sweep_of(summary, sweeps)}, run.config)
 
 
 def _conditions(faults: Sequence[str]) -> str:
@@ -95,8 +103,9 @@ def _beyond_talk(trained: PolicyResult, untrained: PolicyResult, biased: PolicyR
         return ""
     if not biased.get("matched", True):
         return (
-            "; no bias on its gate made the untrained policy talk as much, "
-            "so whether RL did more than change the amount of talk is open"
+            f"; the untrained policy gets {biased['success']:.1%} with its gate biased to "
+            f"{biased['broadcasts']:.1f} broadcasts, "
+            f"the closest found to the swarm's {trained['broadcasts']:.1f}"
         )
     turn = "turn up the talk" if biased.get("gate_bias", 0) > 0 else "turn down the talk"
     most_of_the_gain = biased["success"] > (trained["success"] + untrained["success"]) / 2
@@ -137,7 +146,8 @@ def _critical(summary: RunSummary, config: Config) -> str:
         return (
             f"by a test for random graphs, which may not apply to this run's own, {verdict_clause(analysis)}"
         )
-    return verdict_clause(analysis, reference)
+    source = "" if analysis["verdict_from"] == "probes" else "judged by task episodes, with no probes, "
+    return source + verdict_clause(analysis, reference)
 
 
 def verdict_clause(verdict: Verdict, reference: GraphReference | None = None) -> str:

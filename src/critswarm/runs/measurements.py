@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from critswarm.config.load import Flat, flatten
+from critswarm.config.load import Flat, changed, flatten
 from critswarm.config.schema import Config
 from critswarm.runs.files import PARTIAL, sync, write_folder, writing
 from critswarm.runs.folder import LEDGER, MEASUREMENTS, RunFolder
@@ -45,6 +45,24 @@ def ledger_of(run: RunFolder, config: Config) -> Ledger:
     return Ledger(run.path / LEDGER / rules_of(flatten(config)))
 
 
+def last_measured_with(run: RunFolder, config: Config) -> Config:
+    """The run's config with the `eval` settings that it last had under the rules of `config`.
+
+    Rules that are new to the run go on from its latest measurement.
+    """
+    rules = rules_of(flatten(config))
+    if rules == rules_of(run.summary.get("settings") or flatten(run.config)):
+        return run.measured_config
+    if (run.path / _settings_file(rules)).exists():
+        settings = run.read(_settings_file(rules))
+        return changed(run.config, {key: settings[key] for key in settings if key.startswith("eval.")})
+    return run.config if rules == rules_of(flatten(run.config)) else run.measured_config
+
+
+def _settings_file(rules: str) -> str:
+    return f"{LEDGER}/{rules}/settings.json"
+
+
 @contextmanager
 def draft_of(run: RunFolder, config: Config) -> Iterator[RunFolder]:
     """A folder that gathers new results, under the settings that they are measured with."""
@@ -65,6 +83,8 @@ def publish(draft: RunFolder, run: RunFolder) -> Path | None:
     shelf = None
     if (run.path / "summary.json").exists() and run.summary != draft.summary:
         shelf = _keep_a_copy(run)
+    settings = draft.summary["settings"]
+    run.write(_settings_file(rules_of(settings)), settings)
     with writing(run.path):
         for name in MEASUREMENTS:
             target = run.path / name
@@ -87,19 +107,20 @@ def _keep_a_copy(run: RunFolder) -> Path:
     shelf = run.next_shelf()
     write_folder(shelf, fill)
     with writing(run.path):
-        for name in _sweeps_with_faultless_probes(run):
+        for number in outdated_sweeps(run):
+            name = f"sweeps/{number}.json"
             (shelf / name).parent.mkdir(exist_ok=True)
             (run.path / name).replace(shelf / name)
     return shelf
 
 
-def _sweeps_with_faultless_probes(run: RunFolder) -> list[str]:
-    """The sweeps under faults of a run that the first release measured, whose probes suffered none."""
-    if "settings" in run.summary:
+def outdated_sweeps(run: RunFolder) -> list[str]:
+    """The numbers of the sweeps under faults that the first release made, whose probes suffered none."""
+    if not (run.path / "summary.json").exists() or "settings" in run.summary:
         return []
     run_has_faults = any(value for _, value in run.config.faults)
     return [
-        f"sweeps/{number}.json"
+        number
         for number, sweep in run.sweeps().items()
         if run_has_faults or any(key.startswith("faults.") for key in sweep.get("changed", ()))
     ]

@@ -18,7 +18,7 @@ from critswarm.rollout.policies import Policies
 from critswarm.rollout.setup import Setup
 from critswarm.rollout.stored import opened_run
 from critswarm.runs.analysis import analyze_run
-from critswarm.runs.answer import answer_of
+from critswarm.runs.answer import answer_of_run
 from critswarm.runs.folder import PROBES, SECOND_LOOK, RunFolder
 from critswarm.runs.records import RunInfo
 from critswarm.runs.report.build import write_report
@@ -147,7 +147,7 @@ def _update_verdict_of(run: RunFolder) -> None:
     summary["analysis"] = analyze_run(
         run, summary["policies"], bootstrap=settings.bootstrap, seed=settings.seed
     )
-    summary["answer"] = answer_of(summary, run.config)
+    summary["answer"] = answer_of_run(summary, run)
     # The old report goes first. If this process is killed, a resumed run writes the one that is missing.
     (run.path / "report.html").unlink(missing_ok=True)
     run.write("summary.json", summary)
