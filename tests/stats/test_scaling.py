@@ -38,7 +38,10 @@ def chains(sizes_by_agents, leaf=True):
     step = np.arange(len(episode)) - (np.cumsum(size) - size)[episode]
     child = np.flatnonzero(step)
     no = np.zeros(len(step), dtype=bool)
-    return Trace(agents, 0 * agents, episode, step, step, no | leaf, no, child - 1, child)
+    unknown = np.full(len(step), np.nan)
+    return Trace(
+        agents, 0 * agents, 0 * agents, episode, step, step, no | leaf, no, unknown, child - 1, child
+    )
 
 
 def scaling_law(agents, cutoff_exponent):
