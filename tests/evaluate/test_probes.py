@@ -90,6 +90,7 @@ def test_probing_goes_on_to_its_budget_and_resumes_from_the_ledger(tmp_path):
     first_look, first_rounds = traces(Ledger(tmp_path), 0)
     assert Counter(r["agents"] for r in first_look[PROBES] if not r["parents"]) == {16: 24, 64: 24}
     assert first_look[MERGED_PROBES] == whole[MERGED_PROBES]
+    assert len({record["agents"] for record in whole[MERGED_PROBES]}) == 2
     with pytest.raises(Interrupted):
         traces(Ledger(tmp_path), 6000, rounds=1)
     assert traces(Ledger(tmp_path), 6000) == (whole, rounds - first_rounds - 1)

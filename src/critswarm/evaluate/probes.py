@@ -39,8 +39,8 @@ def probe_traces(
 ) -> dict[str, list[TraceRecord]]:
     """A run's probes, by the name of their trace. Only those that the ledger lacks are played.
 
-    Every size gets a first look, and the smallest also one with merged news. Further probes follow while
-    the verdict around `critical` is undecided, up to `eval.verdict_turns`, if there is such a point.
+    Every size gets a first look, and the two smallest, which D needs, also one with merged news. Further
+    probes follow while the verdict is undecided, up to `eval.verdict_turns`, if there is a `critical` point.
     """
     config = setup.config
     sizes = sorted(set(config.eval.sizes))
@@ -52,7 +52,7 @@ def probe_traces(
     single = {agents: series(agents) for agents in sizes}
     traces = {PROBES: list(single.values())}
     if isinstance(setup.family, SearchFamily):
-        traces[MERGED_PROBES] = [series(sizes[0], merged=True)]
+        traces[MERGED_PROBES] = [series(agents, merged=True) for agents in sizes[:2]]
 
     progress.stage("Probes", config.eval.probes * sum(map(len, traces.values())))
     for parts in traces.values():

@@ -126,8 +126,8 @@ class _Cost:
             episode = self._whole_episode(agents)
             probes = self._first_probes(episode)
             probe_turns += probes * episode.turns
-            if agents == sizes[0]:
-                probes *= 2  # The smallest size has two kinds of probe.
+            if agents in sizes[:2]:
+                probes *= 2  # The two smallest sizes have two kinds of probe.
             tasks = 0 if agents in config.swarm.agents else settings.size_tasks
             tokens = tokens + (probes + tasks) * episode.tokens
         if settings.probes and settings.verdict_turns > probe_turns:
