@@ -13,7 +13,14 @@ from critswarm.rollout.policies import Policies
 from critswarm.rollout.setup import Setup
 from critswarm.runs.folder import MERGED_PROBES, PROBES
 from critswarm.runs.ledger import Ledger
-from critswarm.stats.probing import FIRST_ROUND, ROUND_TURNS, Spent, first_look_round, further_round
+from critswarm.stats.probing import (
+    FIRST_ROUND,
+    MERGED_SIZES,
+    ROUND_TURNS,
+    Spent,
+    first_look_round,
+    further_round,
+)
 from critswarm.stats.results import RANDOM_GRAPH, CriticalPoint
 from critswarm.stats.trace import Trace, TraceRecord
 from critswarm.swarm.credit.edges import Parents, trace_back
@@ -39,8 +46,8 @@ def probe_traces(
 ) -> dict[str, list[TraceRecord]]:
     """A run's probes, by the name of their trace. Only those that the ledger lacks are played.
 
-    Every size gets a first look, and the two smallest, which D needs, also one with merged news. Further
-    probes follow while the verdict is undecided, up to `eval.verdict_turns`, if there is a `critical` point.
+    Every size gets a first look, and the smallest also one with merged news. Further probes follow while
+    the verdict around `critical` is undecided, up to `eval.verdict_turns`, if there is such a point.
     """
     config = setup.config
     sizes = sorted(set(config.eval.sizes))
@@ -52,7 +59,7 @@ def probe_traces(
     single = {agents: series(agents) for agents in sizes}
     traces = {PROBES: list(single.values())}
     if isinstance(setup.family, SearchFamily):
-        traces[MERGED_PROBES] = [series(agents, merged=True) for agents in sizes[:2]]
+        traces[MERGED_PROBES] = [series(agents, merged=True) for agents in sizes[:MERGED_SIZES]]
 
     progress.stage("Probes", config.eval.probes * sum(map(len, traces.values())))
     for parts in traces.values():

@@ -23,6 +23,8 @@ ROUND_TURNS = 3072
 """About the most turns in one round of a first look."""
 FEWEST_PROBES = 24
 """Enough probes for a swarm size to count in the verdict, whatever they cost."""
+MERGED_SIZES = 2
+"""How many of the smallest swarm sizes are also probed with merged news. D needs two."""
 
 _FIRST_LOOK_GROWTH = 4
 _FURTHER_GROWTH = 1 / 3

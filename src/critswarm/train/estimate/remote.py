@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from critswarm.backends.load import billed_for_imitation, billed_for_step
 from critswarm.config.scenario import Scenario, phase_scenarios, scenarios, talks, trained_as
 from critswarm.rollout.setup import Setup
-from critswarm.stats.probing import FEWEST_PROBES
+from critswarm.stats.probing import FEWEST_PROBES, MERGED_SIZES
 from critswarm.swarm.interventions import places_can_matter
 from critswarm.tasks.turns import BlockKind, View
 from critswarm.train.estimate.ranges import one_per_size, relay_rates, token_range
@@ -126,8 +126,8 @@ class _Cost:
             episode = self._whole_episode(agents)
             probes = self._first_probes(episode)
             probe_turns += probes * episode.turns
-            if agents in sizes[:2]:
-                probes *= 2  # The two smallest sizes have two kinds of probe.
+            if agents in sizes[:MERGED_SIZES]:
+                probes *= 2  # These have two kinds of probe.
             tasks = 0 if agents in config.swarm.agents else settings.size_tasks
             tokens = tokens + (probes + tasks) * episode.tokens
         if settings.probes and settings.verdict_turns > probe_turns:
