@@ -83,6 +83,7 @@ def test_the_benches_print_a_table_for_each_workload(capsys):
     row = {
         "model": "nano",
         "agents": 8,
+        "group_size": 4,
         "turns": 40,
         "stage": "rollout",
         "baseline": "generate",
@@ -90,12 +91,27 @@ def test_the_benches_print_a_table_for_each_workload(capsys):
     }
     row |= {"ours": ours, "theirs": theirs, "no_worker": once}
     machine = {"processor": "CPU", "precision": "fp32", "threads": 1, "matmul_gflops": 9.0, "workers": 2}
-    point = {"model": "nano", "agents": 64, "turns": 1200, "ms_per_turn": 0.5, "peak_mb": 7.0}
+    point = {
+        "model": "nano",
+        "agents": 64,
+        "group_size": 2,
+        "turns": 1200,
+        "ms_per_turn": 0.5,
+        "peak_mb": 7.0,
+    }
 
-    show_baselines({"results": [row, row, row | {"agents": 16}], "scaling": [point], "machine": machine})
+    by_block = row | {"baseline": "one sequence per block"}
+    served = row | {"baseline": "llama-server", "server": {"weights": "q8_0"}}
+    skipped = {"model": "nano", "agents": 16, "baseline": "llama-server", "reason": "it is absent"}
+
+    rows = [row, row, by_block, served, row | {"agents": 16}]
+    show_baselines({"results": rows, "skipped": [skipped], "scaling": [point], "machine": machine})
     show_workers({"results": [row], "machine": machine})
     printed = " ".join(capsys.readouterr().out.split())
-    assert printed.count("nano, N = 8, 40 turns") == printed.count("nano, N = 16, 40 turns") == 1
+    assert printed.count("nano, N = 8, G = 4, 40 turns") == printed.count("N = 16, G = 4, 40 turns") == 1
     assert printed.count("rollout generate 2.0× 2.00 4.00 [2.00, 5.00] 1,000 / 3,000 5 / 5 50% / 50%") == 3
-    assert "nano 64 1,200 0.50 7" in printed
+    assert "per block" not in printed
+    assert "rollout llama-server, q8_0 2.0×" in printed
+    assert "Skipped llama-server for nano, N = 16: it is absent." in printed
+    assert "nano 64 2 1,200 0.50 7" in printed
     assert printed.endswith("rollout 8 2.00× 2.00 4.00 [2.00, 5.00] 2.00")

@@ -1,127 +1,131 @@
-"""The obvious code: transformers and PEFT as they come, with sleeping agents skipped."""
+"""What a competent user would write with transformers and PEFT, for each stage of a training step."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
-from transformers import ContinuousBatchingConfig, GenerationConfig
+from peft.tuners import lora
 
 from critswarm.backends.local.learner import LocalLearner
-from critswarm.backends.local.packing import packs
-from critswarm.backends.losses import token_logit
+from critswarm.backends.local.loading import load_model
 from critswarm.backends.protocols import Batch, Trajectory
-from critswarm.bench.meters import Work
-from critswarm.tasks.turns import Reply, View
-from critswarm.tokens import Tokens
+from critswarm.bench.contender import Contender
+from critswarm.bench.continuous import continuous_engine
+from critswarm.bench.meters import Reading, Work, fastest, measured, timed
+from critswarm.bench.plain_sampler import PlainSampler
+from critswarm.bench.results import Settings
+from critswarm.bench.script import roll_out, scripted_turn
+from critswarm.bench.served import ServedRollout
+from critswarm.config.schema import Config
+from critswarm.tasks.turns import View
 from critswarm.train.estimate.workload import Workload
 
-_PAGE_TOKENS = 32
-"""The size of a page in the cache of continuous batching."""
-_TRIAL_TURNS = 16
-_TRIAL_TRAJECTORIES = 4
+_TRIAL_SEQUENCES = 16
+_TRIAL_PARAMETERS = 10**8
+"""A trial has fewer sequences once they times the model's parameters pass this."""
+
+
+class PlainModels:
+    """The model under PEFT's adapter, which learns, and a copy with the adapter merged, which samples."""
+
+    def __init__(self, config: Config) -> None:
+        self.learner = LocalLearner(load_model(config.model), config, shares_prefixes=False)
+        self.learning: Any = self.learner.network.model
+        self.sampling: Any = load_model(config.model)
+
+    @torch.no_grad()
+    def merge(self) -> None:
+        for name, layer in self.learning.named_modules():
+            if isinstance(layer, lora.Linear):
+                merged = layer.weight + layer.get_delta_weight("default")
+                self.sampling.get_submodule(name).weight.copy_(merged)
 
 
 class Baselines:
-    """The usual ways to do each stage of a training step, on the turns of a workload.
+    """The baselines on the turns of one workload. As in critswarm, each rollout begins with a merge."""
 
-    Each turn writes as many tokens as the script did, but not the same ones.
-    """
-
-    def __init__(self, workload: Workload, learner: LocalLearner) -> None:
-        """`learner` must not share prefixes."""
+    def __init__(self, workload: Workload, models: PlainModels) -> None:
         self._workload = workload
+        self._models = models
         self._transcript = workload.setup.transcript
         self._batch_tokens = workload.setup.config.model.batch_tokens
-        self._learner = learner
-        self.model = learner.network.model
-        self.model.generation_config = GenerationConfig(do_sample=True, top_k=0, pad_token_id=0)
-        self._sampling_weights = {
-            name: weight.to(self.model.dtype) for name, weight in learner.adapter.snapshot().items()
-        }
-        self._batch_by_block = one_sequence_per_block(workload.batch)
+        self._sampler = PlainSampler(models.sampling, self._transcript.speak, self._batch_tokens)
+        self._trial_size = min(_TRIAL_SEQUENCES, 1 + _TRIAL_PARAMETERS // models.sampling.num_parameters())
 
-    def generate(self) -> None:
-        """Roll out with a call of `generate` for each swarm step. Its first token is the gate."""
-        self._workload.rollout(_no_separate_gates, self._generate_step)
+    def generate(self) -> Contender:
+        """Roll out with a call of `generate` for each block of a batch of turns."""
 
-    def continuous(self) -> None:
-        """Roll out on the engine behind `generate_batch`, kept throughout so that it can reuse prefixes."""
-        trajectories = self._workload.batch.trajectories
-        cache_tokens = 2 * sum(len(trajectory.tokens) + _PAGE_TOKENS for trajectory in trajectories)
-        settings = ContinuousBatchingConfig(
-            page_size=_PAGE_TOKENS,
-            num_blocks=cache_tokens // _PAGE_TOKENS,
-            max_batch_tokens=self._batch_tokens // 2,
-        )
-        never_stopping = GenerationConfig(do_sample=True, top_k=0, eos_token_id=-1)
-        engine = self.model.continuous_batching_context_manager(
-            never_stopping, continuous_batching_config=settings
-        )
+        def work() -> None:
+            self._models.merge()
+            roll_out(self._workload, self._sampler.write)
 
-        def step(views: Sequence[View], replies: Sequence[Reply]) -> None:
-            for view, reply in zip(views, replies, strict=True):
-                manager.add_request(list(self._transcript.prompt(view)), max_new_tokens=len(reply.tokens))
-            for _ in views:
-                _wait_for_result(manager)
+        return Contender("rollout", work, _meter(self._models.sampling), self._sampling_settings)
 
-        with self._sampling(), engine as manager:
-            self._workload.rollout(_no_separate_gates, step)
+    def continuous(self) -> Contender:
+        """Roll out on one engine of continuous batching, which reuses prefixes from step to step."""
+        contexts = [trajectory.tokens for trajectory in self._workload.batch.trajectories]
 
-    def counterfactuals(self) -> None:
-        """Score each counterfactual gate by a forward pass over its whole prompt."""
-        self._workload.counterfactuals(self._score)
+        def work() -> None:
+            self._models.merge()
+            with continuous_engine(self._models.sampling, contexts, self._batch_tokens) as engine:
+                roll_out(self._workload, ServedRollout(engine).write)
 
-    def per_block(self) -> None:
-        """Learn from one sequence for each gate and each block of text."""
-        self._learner.backward(self._batch_by_block)
+        return Contender("rollout", work, _meter(self._models.sampling), self._sampling_settings)
 
-    def per_agent(self) -> None:
-        """Learn from one sequence for each agent's context."""
-        self._learner.backward(self._workload.batch)
+    def counterfactuals(self) -> Contender:
+        """Score each distinct counterfactual gate by a forward pass over its whole prompt."""
 
-    def trials(self) -> Iterator[tuple[str, Work]]:
-        """Each stage with a small piece of its work, on which to choose the baselines' best settings."""
-        turns = self._workload.turns[:_TRIAL_TURNS]
-        views = [turn.view for turn in turns]
-        replies = [turn.reply for turn in turns]
+        def score(views: Sequence[View]) -> None:
+            self._sampler.gates([self._transcript.gate_prompt(view) for view in views])
+
+        work = partial(self._workload.counterfactuals, score)
+        return Contender("counterfactuals", work, _meter(self._models.sampling), self._sampling_settings)
+
+    def per_block(self) -> Contender:
+        """Learn from one padded sequence for each gate and each block of text."""
+        return self._learning(one_sequence_per_block(self._workload.batch))
+
+    def per_agent(self) -> Contender:
+        """Learn from one padded sequence for each agent's context."""
+        return self._learning(self._workload.batch)
+
+    def _learning(self, batch: Batch) -> Contender:
+        work = partial(self._models.learner.backward, batch)
+        return Contender("learning", work, _meter(self._models.learning), self._learning_settings)
+
+    @cached_property
+    def _sampling_settings(self) -> Settings:
+        turns = [
+            scripted_turn(self._transcript, turn.view, turn.reply)
+            for turn in self._workload.turns[: self._trial_size]
+        ]
+        return _choose_attention(self._models.sampling, partial(self._sampler.write, turns))
+
+    @cached_property
+    def _learning_settings(self) -> Settings:
         batch = self._workload.batch
-        small_batch = replace(batch, trajectories=batch.trajectories[:_TRIAL_TRAJECTORIES], edges=())
-        yield "rollout", lambda: self._generate_step(views, replies)
-        yield "counterfactuals", lambda: self._score(views)
-        yield "learning", lambda: self._learner.backward(small_batch)
+        trial = replace(batch, trajectories=batch.trajectories[: self._trial_size], edges=())
+        return _choose_attention(self._models.learning, partial(self._models.learner.backward, trial))
 
-    def _generate_step(self, views: Sequence[View], replies: Sequence[Reply]) -> None:
-        inputs = self._left_padded([self._transcript.prompt(view) for view in views])
-        with self._sampling():
-            self.model.generate(**inputs, max_new_tokens=max(len(reply.tokens) for reply in replies))
 
-    def _score(self, views: Sequence[View]) -> None:
-        prompts = [self._transcript.prompt(view) for view in views]
-        with_one_adapter = [(0, prompt) for prompt in prompts]
-        for pack in packs(with_one_adapter, self._batch_tokens, shares_prefixes=False):
-            inputs = self._left_padded([prompts[index] for index in pack.paths])
-            positions_BT = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
-            with self._sampling():
-                output = self.model(**inputs, position_ids=positions_BT, logits_to_keep=1, use_cache=False)
-            token_logit(output.logits[:, -1].float(), self._transcript.speak).tolist()
+def _meter(model: Any) -> Callable[[Work], Reading]:
+    return partial(measured, device=model.device, models=[model])
 
-    def _left_padded(self, prompts: Sequence[Tokens]) -> dict[str, Tensor]:
-        """The model's `input_ids` and `attention_mask`, each [prompts, the longest prompt's tokens]."""
-        rows = [torch.tensor(prompt) for prompt in prompts]
-        tokens_BT = pad_sequence(rows, batch_first=True, padding_value=-1, padding_side="left")
-        tokens_BT = tokens_BT.to(self.model.device)
-        return {"input_ids": tokens_BT.clamp(min=0), "attention_mask": (tokens_BT >= 0).long()}
 
-    @contextmanager
-    def _sampling(self) -> Iterator[None]:
-        """Run without gradients. The adapter trains in fp32, but samples faster in the model's precision."""
-        with torch.no_grad(), self._learner.adapter.holding(self._sampling_weights):
-            yield
+def _choose_attention(model: Any, trial: Work) -> Settings:
+    """Leave the model with the attention implementation under which it does the trial faster."""
+
+    def seconds(implementation: str) -> float:
+        model.set_attn_implementation(implementation)
+        return timed(trial, model.device)
+
+    # The first run is cold, and a long trial has no second. So the one that is usually slower goes first.
+    choice = fastest(("eager", "sdpa"), seconds) if model._supports_sdpa else "eager"
+    model.set_attn_implementation(choice)
+    return Settings(attention=choice)
 
 
 def one_sequence_per_block(batch: Batch) -> Batch:
@@ -141,18 +145,3 @@ def one_sequence_per_block(batch: Batch) -> Batch:
         block = bisect_left(batch.trajectories[index].texts, position, key=lambda text: text.start)
         broadcasts.append((first_sequence[index] + block, position))
     return replace(batch, trajectories=sequences, broadcasts=broadcasts)
-
-
-def _no_separate_gates(views: Sequence[View]) -> None:
-    """A baseline's gate is the first token that it generates, so it needs no pass of its own."""
-
-
-def _wait_for_result(manager: Any) -> None:
-    """Wait until transformers' continuous batching has finished one more request."""
-    result = manager.get_result(timeout=1)
-    while result is None and manager.is_running():
-        result = manager.get_result(timeout=1)
-    if result is None:
-        raise RuntimeError("its worker stopped")
-    if result.error:
-        raise RuntimeError(result.error)

@@ -5,29 +5,32 @@ import gc
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 import psutil
 import torch
-from torch import Tensor, nn
+from torch import nn
+
+from critswarm.bench.counting import Counts, counting_modules
 
 MB = 2**20
 _POLL_SECONDS = 0.02
 _MATMUL_TRIES = 20
+_TRIAL_ROUNDS = 3
+_TRIAL_SECONDS = 1
+"""Trials are not repeated once they have taken this long."""
 
 Work = Callable[[], object]
+Option = TypeVar("Option")
 
 
 @dataclass
-class Reading:
+class Reading(Counts):
     """What one run of some work used."""
 
     seconds: float = 0.0
-    tokens: int = 0
-    """Positions that went through the model, padding included."""
-    flops: float = 0.0
-    """In the model's weight matrices alone, the adapter's included."""
     start_mb: float = 0.0
     """The memory that was in use at the start."""
     peak_mb: float = 0.0
@@ -44,16 +47,23 @@ def timed(work: Work, device: torch.device) -> float:
 
 
 def measured(work: Work, device: torch.device, models: Sequence[nn.Module] = ()) -> Reading:
-    """Run `work`, and count its tokens and arithmetic in `models`.
-
-    Counting slows a small model down, so use `timed` for its time.
-    """
+    """Run `work` for its time and memory. Counting tokens and arithmetic in `models` spoils the time."""
     reading = Reading()
     peak_memory = _peak_gpu_memory if device.type == "cuda" else _peak_process_memory
     gc.collect()
-    with _counting(reading, models), peak_memory(reading):
+    with counting_modules(reading, models), peak_memory(reading):
         reading.seconds = timed(work, device)
     return reading
+
+
+def fastest(options: Sequence[Option], seconds: Callable[[Option], float]) -> Option:
+    """The option with the shortest of a few trials."""
+    trials: list[tuple[float, Option]] = []
+    for _ in range(_TRIAL_ROUNDS):
+        trials += [(seconds(option), option) for option in options]
+        if sum(spent for spent, _ in trials) > _TRIAL_SECONDS:
+            break
+    return min(trials, key=lambda trial: trial[0])[1]
 
 
 def matmul_rate(device: torch.device, dtype: torch.dtype) -> float:
@@ -67,30 +77,6 @@ def matmul_rate(device: torch.device, dtype: torch.dtype) -> float:
 def _wait_for(device: torch.device) -> None:
     if device.type != "cpu":
         torch.accelerator.synchronize()
-
-
-@contextmanager
-def _counting(reading: Reading, models: Sequence[nn.Module]) -> Iterator[None]:
-    """Add the tokens and the arithmetic of the passes within to `reading`."""
-
-    def count_tokens(layer: nn.Embedding, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        reading.tokens += inputs[0].numel()
-
-    def count_flops(layer: nn.Linear, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        products = 1
-        if torch.is_grad_enabled():
-            # The backward pass takes one more product for the input, and one for a trained weight.
-            products += sum(tensor.requires_grad for tensor in (inputs[0], layer.weight))
-        reading.flops += 2 * products * output.numel() * layer.in_features
-
-    with ExitStack() as hooks:
-        for model in models:
-            for layer in model.modules():
-                if isinstance(layer, nn.Embedding):
-                    hooks.enter_context(layer.register_forward_hook(count_tokens))
-                elif isinstance(layer, nn.Linear):
-                    hooks.enter_context(layer.register_forward_hook(count_flops))
-        yield
 
 
 @contextmanager

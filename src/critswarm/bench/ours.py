@@ -1,11 +1,16 @@
 """critswarm's own sampler and learner, made to write the workload's text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
 
 from critswarm.backends.local.learner import LocalLearner
 from critswarm.backends.local.sampler import Draw, LocalSampler
+from critswarm.bench.counting import Counts, counting_networks
+from critswarm.bench.meters import Reading, Work, measured
+from critswarm.bench.results import Stage
+from critswarm.bench.script import scripted_turn
 from critswarm.rng import seed_of
-from critswarm.tasks.turns import BlockKind, Reply, View
+from critswarm.tasks.turns import Reply, View
 from critswarm.tokens import Tokens
 from critswarm.train.estimate.workload import Workload
 
@@ -19,6 +24,26 @@ class Ours:
         batch_tokens = workload.setup.config.model.batch_tokens
         self._sampler = _ForcedSampler(learner.sampler(), batch_tokens, _texts_by_seed(workload))
         self._policy = workload.setup.policy(self._sampler)
+
+    def stages_for(self, wanted: Set[Stage]) -> dict[str, Work]:
+        """What must run to time these stages, in the order of a step."""
+        if "counterfactuals" in wanted:
+            wanted = {"rollout", *wanted}
+        stages = {"rollout": self.rollout, "counterfactuals": self.counterfactuals, "learning": self.learning}
+        return {stage: work for stage, work in stages.items() if stage in wanted}
+
+    def readings(self, stages: Mapping[str, Work]) -> dict[str, Reading]:
+        """Run each stage once, and count what it uses."""
+        readings: dict[str, Reading] = {}
+        for stage, work in stages.items():
+            counts = Counts()
+            with counting_networks(counts):
+                reading = measured(work, self._learner.network.device)
+            # Unlike the baselines, critswarm keeps its cache from stage to stage.
+            kept_mb = max(0, reading.start_mb - readings.get("rollout", reading).start_mb)
+            peak_mb = reading.peak_mb + kept_mb
+            readings[stage] = replace(reading, tokens=counts.tokens, flops=counts.flops, peak_mb=peak_mb)
+        return readings
 
     def step(self) -> None:
         self.rollout()
@@ -64,11 +89,11 @@ class _ForcedSampler(LocalSampler):
 
 def _texts_by_seed(workload: Workload) -> dict[int, Tokens]:
     """Each block of text that the script wrote, by the seed with which the policy will sample it."""
+    transcript = workload.setup.transcript
     texts = {}
     for turn in workload.turns:
-        reply = turn.reply
-        names = workload.setup.transcript.parts_after_gate(turn.spoke)
-        blocks = [block for block in reply.blocks if block.kind is not BlockKind.GATE]
+        names = transcript.parts_after_gate(turn.spoke)
+        blocks = scripted_turn(transcript, turn.view, turn.reply).blocks
         for name, block in zip(names, blocks, strict=True):
-            texts[seed_of(*turn.view.key, name)] = reply.tokens[block.start : block.end]
+            texts[seed_of(*turn.view.key, name)] = block.text
     return texts

@@ -1,11 +1,12 @@
 """`critswarm bench`: critswarm's speed beside plain code, or that of several workers beside one."""
 
 from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from critswarm.bench.results import BenchResult, Row, ScalingPoint, Seconds
+from critswarm.bench.results import Baseline, BenchResult, Row, ScalingPoint, Seconds
 from critswarm.cli.console import JsonFlag, Layers, out, print_json, print_table
 from critswarm.cli.display import display
 from critswarm.errors import UserError
@@ -19,33 +20,49 @@ if TYPE_CHECKING:
 def bench(
     layers: Layers = None,
     repeats: Annotated[int, typer.Option(min=1, help="Timed runs of each stage.")] = 3,
+    baselines: Annotated[
+        list[Baseline] | None,
+        typer.Option("--baseline", help="Compare with this one alone. Repeat it for more."),
+    ] = None,
+    scaling_sizes: Annotated[
+        list[int] | None,
+        typer.Option(
+            "--scale", metavar="N", min=1, help="Time critswarm alone at this N. Repeat it for more."
+        ),
+    ] = None,
+    llama_server: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="llama.cpp's server, in place of the one on PATH."),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Time a training step beside plain transformers code. Without settings, run the standard cases.
+    """Time a training step beside plain transformers code and llama.cpp's server.
 
-    With ray.workers, time that many workers beside one.
+    Without settings, run the standard cases. With ray.workers, time that many workers beside one.
     """
     from critswarm.backends.load import bills_tokens
     from critswarm.bench.cases import Case, standard_cases
     from critswarm.config.load import load_config
 
-    if not layers:
-        _bench_baselines(standard_cases(), repeats, as_json)
-        return
-    config = load_config(layers)
+    config = load_config(layers or [])
     if bills_tokens(config):
         raise UserError("bench times the local back end only. For Tinker's tokens, use train --dry-run")
     if config.ray.workers:
+        if baselines or scaling_sizes or llama_server:
+            raise UserError("with ray.workers, bench takes no --baseline, --scale or --llama-server")
         _bench_workers(config, repeats, as_json)
+    elif baselines or scaling_sizes:
+        case = Case(config, tuple(baselines or ()), tuple(scaling_sizes or ()))
+        _bench_baselines([case], repeats, llama_server, as_json)
     else:
-        _bench_baselines([Case(config)], repeats, as_json)
+        _bench_baselines([Case(config)] if layers else standard_cases(), repeats, llama_server, as_json)
 
 
-def _bench_baselines(cases: "list[Case]", repeats: int, as_json: bool) -> None:
+def _bench_baselines(cases: "list[Case]", repeats: int, llama_server: Path | None, as_json: bool) -> None:
     from critswarm.bench.compare import run_bench
 
     with display() as progress:
-        result = run_bench(cases, repeats, progress)
+        result = run_bench(cases, repeats, progress, llama_server)
     if as_json:
         print_json(result)
     else:
@@ -68,17 +85,20 @@ def show_baselines(result: BenchResult) -> None:
     out.print(machine.format_map(result["machine"]))
     out.print("Seconds are medians [fastest, slowest]. Pairs are critswarm / baseline.")
     header = ["stage", "baseline", "speed-up", "critswarm", "baseline", "tokens", "peak MB", "matmul share"]
-    for title, rows in groupby(result["results"], key=_workload_title):
+    shown = [row for row in result["results"] if row["baseline"] != Baseline.PER_BLOCK]
+    for title, rows in groupby(shown, key=_workload_title):
         out.print(f"\n{title}")
         print_table([header, *map(_baseline_cells, rows)])
+    for skipped in result["skipped"]:
+        out.print("\nSkipped {baseline} for {model}, N = {agents}: {reason}.".format_map(skipped))
     if result["scaling"]:
         out.print("\nA whole step as the swarm grows")
-        header = ["model", "N", "turns", "ms a turn", "peak MB"]
+        header = ["model", "N", "G", "turns", "ms a turn", "peak MB"]
         print_table([header, *map(_scaling_cells, result["scaling"])])
 
 
 def _workload_title(row: Row) -> str:
-    return f"{row['model']}, N = {row['agents']}, {row['turns']:,} turns"
+    return f"{row['model']}, N = {row['agents']}, G = {row['group_size']}, {row['turns']:,} turns"
 
 
 def _baseline_cells(row: Row) -> list[str]:
@@ -86,7 +106,7 @@ def _baseline_cells(row: Row) -> list[str]:
     theirs = row["theirs"]
     return [
         row["stage"],
-        row["baseline"],
+        f"{row['baseline']}, {row['server']['weights']}" if "server" in row else row["baseline"],
         f"{row['speedup']:.1f}×",
         _seconds_cell(ours),
         _seconds_cell(theirs),
@@ -100,6 +120,7 @@ def _scaling_cells(point: ScalingPoint) -> list[str]:
     return [
         point["model"],
         str(point["agents"]),
+        str(point["group_size"]),
         f"{point['turns']:,}",
         f"{point['ms_per_turn']:.2f}",
         f"{point['peak_mb']:.0f}",
