@@ -5,6 +5,7 @@ import os
 
 # The test workers share the cores. This must come before torch is imported.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 # No test may reach the hosted service, or use a developer's key. The SDK refuses this address's scheme.
 os.environ |= {"TINKER_BASE_URL": "unset://127.0.0.1", "TINKER_API_KEY": "tml-unset", "TINKER_TELEMETRY": "0"}
 

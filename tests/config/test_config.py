@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from critswarm.config.former import former_values
 from critswarm.config.load import PRESETS, load_config, read_stored, to_toml
 from critswarm.config.scenario import phase_scenarios, scenarios
 from critswarm.errors import UserError
@@ -170,3 +171,12 @@ def test_a_limit_on_probes_holds_unless_further_ones_are_asked_for(limit):
 def test_few_held_out_tasks_keep_the_sweep_and_the_gates_log_as_short():
     settings = load_config(["eval.tasks=2"]).eval
     assert (settings.tasks_swept, settings.tasks_logged) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("layers", "kept"),
+    [([], {"train.phase_steps": [20, 20, 80, 8]}), (["train.phase_steps=[20,20,160,8]"], {})],
+)
+def test_a_run_with_the_former_schedule_keeps_it_unless_its_caps_are_raised(layers, kept):
+    stored = load_config(["train.phase_steps=[20,20,80,8]"])
+    assert former_values(stored, load_config(layers)) == kept

@@ -157,7 +157,7 @@ def test_a_small_cache_plays_the_same_probes(monkeypatch):
         return [probed(script, 500, f"eval.probe_turns={n}", *BARE) for n in (1000, 1300, 2000)]
 
     roomy = played()
-    monkeypatch.setattr("critswarm.rollout.dispatch._MOST_AGENTS", 4)
+    monkeypatch.setattr("critswarm.rollout.batches._MOST_AGENTS", 4)
     assert played() == roomy
 
 

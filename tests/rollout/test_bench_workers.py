@@ -1,4 +1,5 @@
 import json
+from itertools import chain
 
 from typer.testing import CliRunner
 
@@ -11,7 +12,7 @@ def test_the_bench_gives_the_same_work_to_two_workers_and_to_one(monkeypatch, wo
     items, play = {1: 0, 2: 0}, LearnerWithWorkers.play
 
     def counted(self, version, setup, job, shares):
-        items[len(shares)] += sum(map(len, shares))
+        items[len(shares)] += sum(len(item) if isinstance(item, list) else 1 for item in chain(*shares))
         return play(self, version, setup, job, shares)
 
     monkeypatch.setattr(LearnerWithWorkers, "play", counted)

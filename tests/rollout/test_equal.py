@@ -5,6 +5,7 @@ import os
 import shutil
 from contextlib import ExitStack, closing
 from pathlib import Path
+from unittest import mock
 
 import kit
 import pytest
@@ -77,6 +78,17 @@ def test_a_run_with_two_workers_equals_the_run_in_one_process(tmp_path, workers_
     quick.train(tmp_path / "alone", *layers)
     quick.train(tmp_path / "workers", *layers, "ray.workers=2")
     check_equal(tmp_path / "alone", tmp_path / "workers", least_values=300)
+
+
+def test_a_run_on_three_cores_equals_the_run_on_one(tmp_path, workers_in_this_process, monkeypatch):
+    monkeypatch.setattr("critswarm.rollout.cores.cpu_count", lambda: 3)
+    layers = ["eval.tasks=4", "eval.probes=3", "eval.gate_tasks=2", "train.phase_steps=[0,0,1,0]"]
+    quick.train(tmp_path / "alone", *layers, "model.cores=1")
+    with mock.patch.object(WorkerPool, "map", autospec=True, side_effect=WorkerPool.map) as shared_out:
+        quick.train(tmp_path / "cores", *layers, "model.cores=0")
+    assert max(len(call.args[1]) for call in shared_out.call_args_list) == 2
+    assert torch.get_num_threads() == 1
+    check_equal(tmp_path / "alone", tmp_path / "cores", least_values=300)
 
 
 @pytest.fixture(scope="module")

@@ -86,6 +86,7 @@ class Training:
         tokens = sum(map(len, inputs))
         self.service.tokens["trained_tokens"] += tokens
         network = self.service.model.network
+        network.catch_up()
         (pack,) = packs([(0, sequence) for sequence in inputs], tokens + 1, network.shares_prefixes)
         logprobs = network.logits(network.hidden(pack.branches)).log_softmax(-1)
         nodes = [node for index in range(len(data)) for node in pack.paths[index]]

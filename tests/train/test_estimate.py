@@ -1,8 +1,6 @@
 import kit
 import pytest
-import torch
 
-from critswarm.bench.meters import measured
 from critswarm.bench.ours import Ours
 from critswarm.config.scenario import scenarios
 from critswarm.train.estimate.local import estimate
@@ -15,9 +13,12 @@ def test_the_estimate_is_close_to_the_tokens_that_the_sampler_then_computes():
     learner = kit.learner(setup)
     expected = estimate(setup)
     workload = Workload(setup, scenarios(setup.config)[0], FLOODING)
-    reading = measured(Ours(workload, learner).rollout, torch.device("cpu"), [learner.adapter.merged])
+    ours = Ours(workload, learner)
+    reading = ours.readings({"rollout": ours.rollout})["rollout"]
     assert reading.tokens == pytest.approx(expected["step"]["computed"][1], rel=0.25)
     assert expected["phases"][0]["computed"] == [2 * count for count in expected["step"]["computed"]]
-    models = learner.network.model, learner.adapter.merged
-    weights = {p.data_ptr(): p.nbytes for m in models for p in m.parameters() if not p.requires_grad}
-    assert expected["memory_mb"]["weights"] == sum(weights.values()) >> 20
+    learner.backward(workload.batch)
+    fused = [learner.network, learner._reference_network]
+    weights = [weight for weight in learner.network.model.parameters() if not weight.requires_grad]
+    weights += [matrix._merged for network in fused for layer in network._layers for matrix in layer]
+    assert expected["memory_mb"]["weights"] == sum(weight.nbytes for weight in weights) >> 20

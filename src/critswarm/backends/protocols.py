@@ -35,6 +35,9 @@ class Sampler(Protocol):
     def capacity(self) -> int:
         """How many tokens of context it can remember between calls."""
 
+    def forget(self) -> None:
+        """Free all of that capacity."""
+
     def token_logits(self, prompts: Sequence[Tokens], token: int, agents: Sequence[int] = ()) -> list[float]:
         """For each prompt, log(p / (1 − p)), where p is the probability that `token` follows it.
 

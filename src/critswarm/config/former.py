@@ -1,6 +1,6 @@
 """What the presets gave in earlier releases, so that the command that started a run still resumes it."""
 
-from critswarm.config.load import Flat, flatten
+from critswarm.config.load import Flat, flatten, load_config
 from critswarm.config.schema import Config
 
 _FORMER_VALUES: Flat = {
@@ -15,10 +15,16 @@ _FORMER_VALUES: Flat = {
     "eval.gate_tasks": 0,
 }
 """Each setting whose value in the nano preset has moved, or that is newer, with the value that it had."""
+_CAPS = "train.phase_steps"
+_FORMER_CAPS = [20, 20, 80, 8]
 
 
 def former_values(stored: Config, given: Config) -> Flat:
     """The stored settings from which `given` may differ only because the presets have moved."""
     old = flatten(stored)
     new = flatten(given)
-    return {key: value for key, value in _FORMER_VALUES.items() if old[key] == value != new[key]}
+    former = {key: value for key, value in _FORMER_VALUES.items() if old[key] == value != new[key]}
+    # Any caps but the preset's are the user's own, who may raise them.
+    if old[_CAPS] == _FORMER_CAPS and new[_CAPS] == flatten(load_config(["nano"]))[_CAPS]:
+        former[_CAPS] = _FORMER_CAPS
+    return former

@@ -19,7 +19,6 @@ from critswarm.runs.gate_records import GateSummary, PooledMean, SituationResult
 from critswarm.runs.ledger import Ledger
 from critswarm.stats.episode_bootstrap import bootstrap_ratio
 from critswarm.stats.intervals import wilson_interval
-from critswarm.swarm.credit.edges import count_edges
 from critswarm.swarm.episode import Episode
 from critswarm.tasks.search import situations_in
 from critswarm.tasks.turns import Policy, Turn
@@ -80,9 +79,7 @@ def _play_trained(
     tasks: HeldOut, policies: Policies, progress: Progress, numbers: range
 ) -> list[_TrainedEpisode]:
     """The trained swarm's episodes, with what the untrained gate makes of each of their turns."""
-    policy = policies.trained()
-    episodes = list(tasks.only(numbers).played(policy, progress))
-    counts = count_edges(episodes, policy)
+    episodes, counts = zip(*tasks.only(numbers).with_edge_counts(policies.trained(), progress), strict=True)
     logs = [_log("trained", number, episode) for number, episode in zip(numbers, episodes, strict=True)]
 
     if policies.untrained:

@@ -8,14 +8,18 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from critswarm.config.scenario import Scenario, scenarios
+from critswarm.evaluate.records import credited_records
 from critswarm.progress import Progress
 from critswarm.rng import Key
-from critswarm.rollout.dispatch import Job, agents_at_once, run_job, worker_count
+from critswarm.rollout.batches import run_in_batches
+from critswarm.rollout.dispatch import Job
 from critswarm.rollout.setup import Setup
 from critswarm.runs.ledger import Ledger
 from critswarm.runs.records import PolicyResult
 from critswarm.stats.intervals import mean_interval, wilson_interval
+from critswarm.stats.trace import TraceRecord
 from critswarm.swarm.credit.assign import Credited, assign_credit, for_measuring, let_talk_run_on
+from critswarm.swarm.credit.edges import EdgeCount, count_edges
 from critswarm.swarm.driver import play
 from critswarm.swarm.episode import Episode
 from critswarm.swarm.gate import Gate
@@ -46,6 +50,9 @@ class Outcome(NamedTuple):
         """An outcome from the lists that JSON has made of it."""
         success, efficiency, messages = row
         return cls(success, efficiency, tuple(messages))
+
+
+Recorded = tuple[Outcome, list[TraceRecord]]
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,13 @@ class HeldOut:
         """The episodes with every causal edge, and with counterfactual leaves or cheap ones."""
         return self._in_batches(partial(self._plan().credit, counterfactual), policy, progress)
 
+    def recorded(self, policy: Policy, progress: Progress, counterfactual: bool) -> list[Recorded]:
+        """The outcome and the trace of each such episode, which are far less for a worker to send."""
+        return list(self._in_batches(partial(self._plan().record, counterfactual), policy, progress))
+
+    def with_edge_counts(self, policy: Policy, progress: Progress) -> Iterator[tuple[Episode, EdgeCount]]:
+        return self._in_batches(self._plan().count_edges, policy, progress)
+
     def outcomes(self, policy: Policy, progress: Progress) -> list[Outcome]:
         return list(self._in_batches(self._plan().outcomes, policy, progress))
 
@@ -109,16 +123,10 @@ class HeldOut:
     def _in_batches(self, job: Job[int, R], policy: Policy, progress: Progress) -> Iterator[R]:
         """Run the job on as many episodes at a time as the policy has room for."""
         plan = self._plan()
-        room = agents_at_once(self.setup, policy) * worker_count(self.setup, policy)
-        batch: list[int] = []
-        stop = self.first + self.count
-        for number in range(self.first, stop):
-            batch.append(number)
-            full = sum(plan.scenario(episode).agents for episode in batch) >= room
-            if full or number + 1 == stop:
-                yield from run_job(self.setup, policy, job, batch)
-                progress.advance(len(batch))
-                batch = []
+        numbers = range(self.first, self.first + self.count)
+        for results in run_in_batches(self.setup, policy, job, numbers, plan.agents):
+            yield from results
+            progress.advance(len(results))
 
 
 @dataclass(frozen=True)
@@ -136,6 +144,9 @@ class _Plan:
         task_number = number // self.repeats
         return self.scenarios[task_number % len(self.scenarios)]
 
+    def agents(self, number: int) -> int:
+        return self.scenario(number).agents
+
     def play(self, setup: Setup, policy: Policy, numbers: Sequence[int]) -> list[Episode]:
         episodes = []
         for number in numbers:
@@ -147,10 +158,22 @@ class _Plan:
     def outcomes(self, setup: Setup, policy: Policy, numbers: Sequence[int]) -> list[Outcome]:
         return [Outcome.of(episode) for episode in self.play(setup, policy, numbers)]
 
+    def count_edges(
+        self, setup: Setup, policy: Policy, numbers: Sequence[int]
+    ) -> list[tuple[Episode, EdgeCount]]:
+        episodes = self.play(setup, policy, numbers)
+        return list(zip(episodes, count_edges(episodes, policy), strict=True))
+
     def credit(
         self, counterfactual: bool, setup: Setup, policy: Policy, numbers: Sequence[int]
     ) -> list[Credited]:
         return credit_every_edge(setup, policy, self.play(setup, policy, numbers), counterfactual)
+
+    def record(
+        self, counterfactual: bool, setup: Setup, policy: Policy, numbers: Sequence[int]
+    ) -> list[Recorded]:
+        episodes = self.credit(counterfactual, setup, policy, numbers)
+        return [(Outcome.of(credited.episode), credited_records(credited)) for credited in episodes]
 
 
 def credit_every_edge(

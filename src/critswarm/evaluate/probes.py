@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import TypedDict
 
 from critswarm.config.scenario import Scenario, scenarios
 from critswarm.evaluate.records import broadcast_records
 from critswarm.progress import Progress
 from critswarm.rng import Key, generator
-from critswarm.rollout.dispatch import agents_at_once, run_job
+from critswarm.rollout.batches import run_in_batches
 from critswarm.rollout.policies import Policies
 from critswarm.rollout.setup import Setup
 from critswarm.runs.folder import MERGED_PROBES, PROBES
 from critswarm.runs.ledger import Ledger
 from critswarm.stats.probing import (
-    FIRST_ROUND,
+    FEWEST_PROBES,
     MERGED_SIZES,
     ROUND_TURNS,
     Spent,
@@ -35,6 +36,9 @@ from critswarm.tasks.turns import Policy
 
 _TURNS_PER_AGENT = 4
 """About how many turns an agent takes in a probe that reaches it."""
+_EVEN_SHARES = 8
+"""A large swarm's rounds are too small to share out evenly among workers. So the probes that every first look
+takes are played this many at a time."""
 
 
 def probe_traces(
@@ -162,23 +166,28 @@ class _Series:
     def extend(self, count: int) -> bool:
         """Take that many more probes, which are stored together, and say whether any had to be played."""
         first = self.spent.probes
+        stop = first + count
         stored = self._ledger.stored(self._name)
-        for probe in self._ledger.series(self._name, first + count, self._play, at_once=count)[first:]:
+        certain = min(FEWEST_PROBES, self._setup.config.eval.probes)
+        ahead = max(stop, min(certain, _EVEN_SHARES * ceil(stop / _EVEN_SHARES)))
+        for probe in self._ledger.series(self._name, ahead, self._play, at_once=ahead - first)[first:stop]:
             self.records += probe["records"]
             self.spent.turns += probe["turns"]
         self.spent.probes += count
-        return stored < first + count
+        return stored < ahead
 
     def _play(self, numbers: range) -> list[_Probed]:
         """Play as many side by side as the policy has room for."""
-        policy = self._new_policy()
-        turns_at_once = _TURNS_PER_AGENT * agents_at_once(self._setup, policy)
-        at_once = self.spent.probes_for(turns_at_once) if self.spent.probes else FIRST_ROUND
+        agents = self._agents_reached()
         keys = [(*self._key, number) for number in numbers]
-        probes = []
-        for start in range(0, len(keys), at_once):
-            probes += run_job(self._setup, policy, self._job, keys[start : start + at_once])
-        return probes
+        rounds = run_in_batches(self._setup, self._new_policy(), self._job, keys, lambda key: agents)
+        return [probe for probes in rounds for probe in probes]
+
+    def _agents_reached(self) -> float:
+        """In the mean probe so far. The first are taken to reach everyone."""
+        if not self.spent.probes:
+            return self._job.scenarios[0].agents
+        return max(1, self.spent.turns / self.spent.probes / _TURNS_PER_AGENT)
 
 
 @dataclass(frozen=True)

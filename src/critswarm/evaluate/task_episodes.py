@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from critswarm.config.scenario import scenarios, talks
-from critswarm.evaluate.held_out import TASKS_AT_ONCE, HeldOut, Outcome, summarise
-from critswarm.evaluate.records import credited_records
+from critswarm.evaluate.held_out import TASKS_AT_ONCE, HeldOut, Outcome, Recorded, summarise
 from critswarm.progress import Progress
 from critswarm.rollout.setup import Setup
 from critswarm.runs.ledger import Ledger
@@ -51,9 +50,8 @@ def play_task_episodes(
 def _play(
     tasks: HeldOut, name: str, new_policy: Callable[[], Policy], ledger: Ledger, progress: Progress
 ) -> tuple[list[Outcome], list[TraceRecord]]:
-    def play_some(numbers: range) -> list[tuple[Outcome, list[TraceRecord]]]:
-        episodes = tasks.only(numbers).credited(new_policy(), progress, counterfactual=True)
-        return [(Outcome.of(credited.episode), credited_records(credited)) for credited in episodes]
+    def play_some(numbers: range) -> list[Recorded]:
+        return tasks.only(numbers).recorded(new_policy(), progress, counterfactual=True)
 
     largest = max(scenario.agents for scenario in tasks.scenarios)
     at_once = min(TASKS_AT_ONCE, max(1, _AGENTS_AT_ONCE // largest))

@@ -7,6 +7,7 @@ from critswarm.backends import load
 from critswarm.backends.meter import Meter
 from critswarm.backends.protocols import Learner
 from critswarm.config.schema import Config
+from critswarm.rollout.cores import core_count
 from critswarm.rollout.workers import check_workers
 from critswarm.runs.records import Fingerprints
 from critswarm.tasks.text import ngram_vectors
@@ -23,7 +24,12 @@ def load_learner(config: Config, note: Callable[[str], None], meter: Meter | Non
 
     `meter` counts a paid service's tokens. Without one they are counted, and capped, from 0.
     """
-    learner = _with_workers(config, note) if config.ray.workers else load.load_learner(config, note, meter)
+    if config.ray.workers:
+        learner = _with_workers(config, note)
+    elif core_count(config) > 1:
+        learner = _on_several_cores(config, note)
+    else:
+        learner = load.load_learner(config, note, meter)
     if config.mi_form != "reward":
         return learner
     try:
@@ -51,6 +57,16 @@ def _with_workers(config: Config, note: Callable[[str], None]) -> Learner:
     from critswarm.rollout.workers.learner import LearnerWithWorkers
 
     return LearnerWithWorkers(loading.load_learner(config, note), config, note)
+
+
+def _on_several_cores(config: Config, note: Callable[[str], None]) -> Learner:
+    from critswarm.backends.local import loading
+    from critswarm.rollout.workers.on_cores import LearnerOnCores
+
+    learner = loading.load_learner(config, note)
+    if learner.network.device.type != "cpu":
+        return learner
+    return LearnerOnCores(learner, config, core_count(config), note)
 
 
 def _with_reward_form(learner: Learner, config: Config) -> Learner:

@@ -8,8 +8,6 @@ from critswarm.rollout.setup import Setup
 from critswarm.swarm.policies.tokens import TokenPolicy
 from critswarm.tasks.turns import Policy
 
-_MOST_AGENTS = 768
-
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -39,18 +37,6 @@ def worker_count(setup: Setup, policy: Policy) -> int:
     """How many processes share the items of a job."""
     remote = _remote_sampler(setup, policy)
     return 1 if remote is None else remote.workers
-
-
-def agents_at_once(setup: Setup, policy: Policy) -> int:
-    """How many agents one process should play side by side.
-
-    A batch that overflows the prefix cache is recomputed for every block. Most contexts stay under a third
-    of their limit.
-    """
-    if not isinstance(policy, TokenPolicy):
-        return _MOST_AGENTS
-    fitting = 3 * policy.sampler.capacity // setup.config.model.context
-    return max(1, min(_MOST_AGENTS, fitting))
 
 
 def _remote_sampler(setup: Setup, policy: Policy) -> RemoteSampler | None:

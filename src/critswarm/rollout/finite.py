@@ -22,6 +22,9 @@ class FiniteSampler:
     def capacity(self) -> int:
         return self.sampler.capacity
 
+    def forget(self) -> None:
+        self.sampler.forget()
+
     def token_logits(self, prompts: Sequence[Tokens], token: int, agents: Sequence[int] = ()) -> list[float]:
         logits = self.sampler.token_logits(prompts, token, agents)
         if not all(map(math.isfinite, logits)):

@@ -20,6 +20,7 @@ MACHINE_SETTINGS = (
     "tinker.",
     "model.device",
     "model.threads",
+    "model.cores",
     "model.cache_mb",
     "model.batch_tokens",
 )

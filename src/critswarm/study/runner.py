@@ -1,17 +1,15 @@
 """Run a study, or go on with it: every run that its results still lack."""
 
-import os
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from critswarm.config.load import changed
-from critswarm.config.schema import Config
 from critswarm.errors import UserError
 from critswarm.progress import Progress
 from critswarm.rollout.backend import spending_caveat
+from critswarm.rollout.cores import with_share_of_cores
 from critswarm.runs.checkpoints import stored_schedule
 from critswarm.runs.folder import RunFolder
 from critswarm.study.one_run import train_and_measure
@@ -83,14 +81,14 @@ def _pending_runs(plan: Plan, to_do: Sequence[PlannedRun], out: Path, jobs: int)
             return path, None
         if beginning.folder not in pending:
             origin, after = starting_point(beginning.folder, beginning.parent)
-            config = _with_share_of_cores(beginning.config, jobs)
+            config = with_share_of_cores(beginning.config, jobs)
             pending[beginning.folder] = PendingRun(partial(train_only, config, path, origin=origin), after)
         return path, beginning.folder
 
     beginnings = shared_beginnings(plan.runs)
     for run in to_do:
         origin, after = starting_point(run.folder, beginnings.get(run.name))
-        fitted = replace(run, config=_with_share_of_cores(run.config, jobs))
+        fitted = replace(run, config=with_share_of_cores(run.config, jobs))
         train = partial(train_and_measure, fitted, out / run.folder, origin=origin)
         pending[run.folder] = PendingRun(train, after)
     return pending
@@ -101,11 +99,3 @@ def _has_ended(folder: Path) -> bool:
     if checkpoint is None or damaged:
         return False
     return Schedule.from_dict(stored_schedule(checkpoint)).finished
-
-
-def _with_share_of_cores(config: Config, jobs: int) -> Config:
-    """Runs that each took every core would crowd each other out."""
-    if config.model.threads or jobs == 1:
-        return config
-    cores = os.cpu_count() or 1
-    return changed(config, {"model.threads": max(1, cores // jobs)})

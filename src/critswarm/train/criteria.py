@@ -4,8 +4,7 @@ from dataclasses import replace
 from math import ceil
 
 from critswarm.config.scenario import phase_scenarios, talks
-from critswarm.evaluate.held_out import HeldOut, Outcome, summarise
-from critswarm.evaluate.records import credited_records
+from critswarm.evaluate.held_out import HeldOut, summarise
 from critswarm.progress import Progress
 from critswarm.rollout.setup import Setup
 from critswarm.runs.records import HeldOutCheck, PolicyResult
@@ -92,9 +91,6 @@ def _whole_productive_cascades(trace: Trace, agents: int) -> int:
 
 def _results_and_trace(tasks: HeldOut, policy: Policy) -> tuple[PolicyResult, Trace]:
     counterfactual = tasks.setup.config.credit.leaves == "counterfactual"
-    outcomes = []
-    records = []
-    for credited in tasks.credited(policy, Progress(), counterfactual):
-        outcomes.append(Outcome.of(credited.episode))
-        records += credited_records(credited)
-    return summarise(outcomes), Trace.from_records(records)
+    episodes = tasks.recorded(policy, Progress(), counterfactual)
+    trace = Trace.from_records(record for _, records in episodes for record in records)
+    return summarise([outcome for outcome, _ in episodes]), trace

@@ -6,6 +6,7 @@ import torch
 import transformers as tf
 from backends.helpers import DEVICES, experience, gradient, nudged, relative_error
 
+from critswarm.backends.local.fused_llama import FusedLlama
 from critswarm.backends.local.learner import LocalLearner
 from critswarm.backends.protocols import Prompt
 from critswarm.bench.baselines import one_sequence_per_block
@@ -34,12 +35,16 @@ SMALL = ("swarm.agents=4", "swarm.degree=2", "swarm.max_steps=5")
 def test_gates_tokens_edges_and_gradients_agree_while_the_context_slides(family, device, tmp_path):
     torch.manual_seed(0)
     model = tf.AutoModelForCausalLM.from_config(FAMILIES[family], attn_implementation="eager").eval()
+    for name, weight in model.named_parameters():
+        if "norm" in name:
+            weight.data.uniform_(0.5, 1.5)
     model.save_pretrained(tmp_path)
     layers = ("swarm.max_steps=5", "swarm.block_tokens=4", "model.context=80", f"model.device={device}")
     setup = kit.setup(f"model.name={tmp_path}", *layers)
     fast = nudged(kit.learner(setup), 0.02)
     plain = nudged(LocalLearner(model, setup.config, shares_prefixes=False), 0.02)
     assert fast.network.shares_prefixes
+    assert isinstance(fast.network, FusedLlama) == (family == "llama" and device == "cpu")
 
     ours = experience(setup, fast.sampler(), Gate(bias=9), episodes=1)
     theirs = experience(setup, plain.sampler(), Gate(bias=9), episodes=1)
@@ -61,7 +66,7 @@ def test_prompt_lookup_saves_passes_and_changes_no_sample(monkeypatch):
     setup = kit.setup(*SMALL, "swarm.temperature=1.5")
     learner = kit.learner(setup)
     passes = []
-    learner.adapter.merged.get_input_embeddings().register_forward_hook(lambda *_: passes.append(1))
+    learner.network.model.get_input_embeddings().register_forward_hook(lambda *_: passes.append(1))
 
     def tokens_and_passes():
         passes.clear()
@@ -75,7 +80,8 @@ def test_prompt_lookup_saves_passes_and_changes_no_sample(monkeypatch):
     assert with_drafts < 0.8 * without_drafts
 
 
-def test_checkpointing_and_a_sequence_for_each_block_give_the_same_gradient():
+def test_checkpointing_and_a_sequence_for_each_block_give_the_same_gradient(monkeypatch):
+    monkeypatch.setattr("critswarm.backends.local.sampling_model.can_fuse", lambda *_: False)  # As on a GPU.
     setup = kit.setup(*SMALL)
     learner = nudged(kit.learner(setup), 0.02)
     batch = experience(setup, learner.sampler(), Gate(bias=3), episodes=1).batch

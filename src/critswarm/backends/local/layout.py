@@ -5,7 +5,6 @@ The model sees all new tokens as one unpadded sequence. Only attention regroups 
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -35,20 +34,11 @@ class KVCache:
         return self._layers[layer]
 
 
-@dataclass(frozen=True)
-class AttentionGroup:
-    """Branches that are padded to one shape, for one call of the attention kernel."""
-
-    queries: Tensor
-    """[branches, queries] Places among the tokens of the pass."""
-    keys: Tensor
-    """[branches, keys] Nodes."""
-    mask: Tensor
-    """[branches, 1, queries, keys] 0 where a query may see a key, and −∞ elsewhere."""
-
-
 class Layout:
-    """The branches of one forward pass, in groups of similar length. Every layer uses the same."""
+    """The branches of one forward pass, in groups. Every layer uses the same.
+
+    A group's branches are of similar length, and are padded to one shape for one call of the kernel.
+    """
 
     def __init__(
         self,
@@ -63,39 +53,41 @@ class Layout:
         self.first_node = branches[0].first_new_node
         self.tokens = branches[-1].path[-1] + 1 - self.first_node
         """How many real tokens the pass holds. Their nodes are consecutive."""
-        # The CPU's fused attention is up to four times faster in fp32 than in bf16.
-        self.dtype = torch.float32 if device.type == "cpu" else dtype
 
-        self.groups: list[AttentionGroup] = []
-        output_rows = np.zeros(self.tokens + filler, np.int64)
-        rows_so_far = 0
         max_keys = _MAX_KEYS_CPU if device.type == "cpu" else _MAX_KEYS_ACCELERATOR
-        for similar in _grouped(branches, max_keys):
-            padded = _pad(similar)
-            queries = padded.queries - self.first_node
-            output_rows[queries[padded.real]] = rows_so_far + np.flatnonzero(padded.real)
-            rows_so_far += queries.size
-            mask = np.where(padded.visible, np.float32(0), np.float32(-np.inf))
-            group = AttentionGroup(
-                queries=torch.from_numpy(queries).to(device),
-                keys=torch.from_numpy(padded.keys).to(device),
-                mask=torch.from_numpy(mask)[:, None].to(device, self.dtype),
-            )
-            self.groups.append(group)
+        groups = [_pad(similar) for similar in _grouped(branches, max_keys)]
+        queries = np.concatenate([group.queries.ravel() for group in groups]) - self.first_node
+        self.queries = torch.from_numpy(queries).to(device)
+        """The place of each padded query among the tokens of the pass, with the groups end to end."""
+        self.keys = torch.from_numpy(np.concatenate([group.keys.ravel() for group in groups])).to(device)
+        """The node of each padded key, likewise."""
+        self.query_counts = [group.queries.size for group in groups]
+        self.key_counts = [group.keys.size for group in groups]
+
+        # The CPU's fused attention is up to four times faster in fp32 than in bf16.
+        dtype = torch.float32 if device.type == "cpu" else dtype
+        masks = (np.where(group.visible, np.float32(0), np.float32(-np.inf)) for group in groups)
+        self.masks = [torch.from_numpy(mask)[:, None].to(device, dtype) for mask in masks]
+        """For each group, [branches, 1, queries, keys]: 0 where a query may see a key, and −∞ elsewhere."""
+
+        real = np.concatenate([group.real.ravel() for group in groups])
+        output_rows = np.zeros(self.tokens + filler, np.int64)
+        output_rows[queries[real]] = np.flatnonzero(real)
         self.output_rows = torch.from_numpy(output_rows).to(device)
-        """[tokens + filler] Where each token's result is, with the groups' padded outputs end to end."""
+        """[tokens + filler] Where each token's result is among the padded queries."""
 
 
 def _grouped(branches: Sequence[Branch], max_keys: int) -> Iterator[list[Branch]]:
     """Branches with about as many new tokens, and no more of them than have `max_keys` keys together."""
     buckets = defaultdict[int, list[Branch]](list)
-    for branch in branches:
-        buckets[_length_bucket(len(branch.new_positions))].append(branch)
+    for branch in sorted(branches, key=lambda branch: -len(branch.path)):
+        buckets[_length_bucket(len(branch.path) - branch.known)].append(branch)
     for bucket in buckets.values():
-        longest = max(len(branch.path) for branch in bucket)
-        size = max(1, max_keys // longest)
-        for start in range(0, len(bucket), size):
+        start = 0
+        while start < len(bucket):
+            size = max(1, max_keys // len(bucket[start].path))
             yield bucket[start : start + size]
+            start += size
 
 
 def _length_bucket(length: int) -> int:

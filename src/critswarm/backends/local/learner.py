@@ -10,8 +10,10 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from critswarm.backends.critic import Critic
+from critswarm.backends.local.fused_llama import FusedLlama
 from critswarm.backends.local.network import Network
 from critswarm.backends.local.objectives import PolicyGradient, broadcast_states, imitation_backward
+from critswarm.backends.local.prefix_tree import Branch
 from critswarm.backends.local.sampler import LocalSampler
 from critswarm.backends.local.sampling_model import SamplingModel
 from critswarm.backends.objectives import losses_of_step
@@ -32,10 +34,12 @@ class LocalLearner:
         dtype = model.dtype
         self._sampling = SamplingModel(model, config, shares_prefixes)
         self.adapter = self._sampling.adapter
-        self.network = Network(model, dtype, shares_prefixes, router=self.adapter.router)
+        fused = self._sampling.fused
+        self.network = fused or Network(model, dtype, shares_prefixes, router=self.adapter.router)
+        self._reference_network = FusedLlama(model, dtype) if fused else self.network
         if self.network.device.type == "cuda":
             self.network.recompute_activations()
-        self._gradient = PolicyGradient(self.network, lambda: self.adapter.holding(self._reference), config)
+        self._gradient = PolicyGradient(self.network, self._reference_hidden, config)
 
         self.critic = Critic.of(config, self.network.width).to(self.network.device)
         self._critic_optimiser = adamw(self.critic.parameters(), config.loss.critic_learning_rate)
@@ -68,6 +72,7 @@ class LocalLearner:
     def imitate(
         self, trajectories: Sequence[Trajectory], speak: int, learning_rate: float
     ) -> dict[str, float]:
+        self.network.catch_up()
         losses = imitation_backward(self.network, trajectories, speak, self._config.model.batch_tokens)
         return {**losses, "grad_norm": self._update(learning_rate)}
 
@@ -87,6 +92,9 @@ class LocalLearner:
 
     def backward(self, batch: Batch) -> StepLosses:
         """Accumulate the gradient of the total loss, in the adapter and in the critic."""
+        self.network.catch_up()
+        with self.adapter.holding(self._reference):
+            self._reference_network.catch_up()
         if not batch.edges:
             return self._gradient.backward(batch, mi_gradient=None)
 
@@ -106,6 +114,7 @@ class LocalLearner:
 
     @torch.no_grad()
     def information(self, batch: Batch) -> list[float]:
+        self.network.catch_up()
         mi = self.critic.forward(self._broadcast_states(batch), batch.edges)
         return list(mi.information.tolist())
 
@@ -157,6 +166,11 @@ class LocalLearner:
 
     def close(self) -> None:
         """Nothing is open."""
+
+    @torch.no_grad()
+    def _reference_hidden(self, branches: Sequence[Branch]) -> Tensor:
+        with self.adapter.holding(self._reference):
+            return self._reference_network.hidden(branches)
 
     def _broadcast_states(self, batch: Batch) -> Tensor:
         return broadcast_states(self.network, batch, self._config.model.batch_tokens)

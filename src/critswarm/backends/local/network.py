@@ -48,6 +48,9 @@ class Network:
         """An agent's adapter. A swarm that is larger than the one they were made for uses them in turn."""
         return agent % self._router.adapters if self._router else 0
 
+    def catch_up(self) -> None:
+        """Take up the adapter's weights as they are now. A network that reads them in place has them."""
+
     def recompute_activations(self) -> None:
         """Gradient checkpointing: a third more arithmetic, for one layer's activations instead of all."""
         if self.model.supports_gradient_checkpointing:
@@ -100,13 +103,19 @@ class Network:
         if self._router:
             adapters = [branch.adapter for branch in branches for _ in branch.new_positions]
             self._router.route(torch.tensor(adapters + [adapters[0]] * filler, device=self.device))
-        output = self._decoder(
-            input_ids=torch.tensor([tokens + [0] * filler], device=self.device),
-            position_ids=torch.tensor([positions + [0] * filler], device=self.device),
-            use_cache=False,
-            layout=Layout(branches, filler, cache, self.device, self.dtype),
+        hidden = self._decode(
+            torch.tensor(tokens + [0] * filler, device=self.device),
+            torch.tensor(positions + [0] * filler, device=self.device),
+            Layout(branches, filler, cache, self.device, self.dtype),
         )
-        hidden: Tensor = output.last_hidden_state[0, : len(tokens)]
+        return hidden[: len(tokens)]
+
+    def _decode(self, tokens: Tensor, positions: Tensor, layout: Layout) -> Tensor:
+        """From [tokens] to their final hidden states."""
+        output = self._decoder(
+            input_ids=tokens[None], position_ids=positions[None], use_cache=False, layout=layout
+        )
+        hidden: Tensor = output.last_hidden_state[0]
         return hidden
 
     def _padded(self, branches: Sequence[Branch]) -> Tensor:

@@ -6,7 +6,6 @@ the loss to the hidden states, a chunk of trained positions at a time, and then 
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +14,7 @@ from torch import Tensor
 
 from critswarm.backends.local.network import Network
 from critswarm.backends.local.packing import Pack, packs
+from critswarm.backends.local.prefix_tree import Branch
 from critswarm.backends.losses import logprobs_at, token_logit
 from critswarm.backends.objectives import ImitationLoss, PolicyLoss
 from critswarm.backends.protocols import Batch, StepLosses, Trajectory
@@ -49,8 +49,8 @@ class PolicyGradient:
     """The backward pass of the policy loss, which runs the model as the policy and as the reference."""
 
     network: Network
-    as_reference: Callable[[], AbstractContextManager[None]]
-    """Within this context the network has the warm start's weights."""
+    reference_hidden: Callable[[Sequence[Branch]], Tensor]
+    """`Network.hidden` under the warm start's weights."""
     config: Config
 
     def backward(self, batch: Batch, mi_gradient: Tensor | None) -> StepLosses:
@@ -61,8 +61,7 @@ class PolicyGradient:
         network = self.network
         loss = PolicyLoss(batch, self.config.loss)
         for pack in _packs(network, batch.trajectories, self.config.model.batch_tokens):
-            with torch.no_grad(), self.as_reference():
-                reference = network.hidden(pack.branches)
+            reference = self.reference_hidden(pack.branches)
             hidden = network.hidden(pack.branches)
             gradient = _hidden_gradient(
                 network,

@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+_STRIDE = 16
+_TOKEN_IDS = 2**24
+"""More than any vocabulary has."""
+
 
 class Branch(NamedTuple):
     """A sequence whose last tokens have yet to go through the model."""
@@ -30,8 +34,10 @@ class PrefixTree:
     """
 
     def __init__(self) -> None:
-        self._children: dict[tuple[int, int], int] = {}
-        """From a node and a token to the node that follows."""
+        self._children: dict[int, int] = {}
+        """From a node and a token, as one number, to the node that follows."""
+        self._strides: dict[tuple[int, ...], list[int]] = {}
+        """From a node and several tokens to their nodes. Most of a context has been walked before."""
         self._new_branches: list[Branch] = []
 
     def __len__(self) -> int:
@@ -45,9 +51,16 @@ class PrefixTree:
         root = -1 - adapter
         path = list(prefix_path)
         node = path[-1] if path else root
-        for token in tokens[len(path) :]:
-            node = children.setdefault((node, token), len(children))
-            path.append(node)
+        for start in range(len(path), len(tokens), _STRIDE):
+            stride = (node, *tokens[start : start + _STRIDE])
+            nodes = self._strides.get(stride)
+            if nodes is None:
+                nodes = self._strides[stride] = []
+                for token in stride[1:]:
+                    node = children.setdefault(node * _TOKEN_IDS + token, len(children))
+                    nodes.append(node)
+            path += nodes
+            node = nodes[-1]
         added = len(children) - size_before
         if added:
             self._new_branches.append(Branch(tokens, path, len(path) - added, adapter))

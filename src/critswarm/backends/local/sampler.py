@@ -20,11 +20,7 @@ from critswarm.backends.protocols import Prompt, Sample
 from critswarm.rng import uniform
 from critswarm.tokens import Tokens
 
-_DRAFTED_PER_PASS = 256
-"""A wrong draft wastes its tokens, which matters once a pass is large enough to be bound by arithmetic."""
-_SHORT_DRAFT = 6
-"""How long a draft may be, however many share the pass."""
-_LONGEST_DRAFT = 16
+_LONGEST_DRAFT = 24
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,15 +160,12 @@ class LocalSampler:
         """Put each context into the cache, with a draft of how it goes on."""
         reserved = sum(max_tokens - completion.length for completion in completions)
         room_each = (self._cache.free - reserved) // len(completions)
-        worth_drafting = max(_SHORT_DRAFT, _DRAFTED_PER_PASS // len(completions))
-        longest = min(_LONGEST_DRAFT, worth_drafting, room_each)
+        longest = min(_LONGEST_DRAFT, room_each)
         for completion in completions:
             limit = max(0, min(longest, max_tokens - completion.length - 1))
-            if completion.length:
-                completion.draft = self._lookup.draft(completion.context, completion.searchable, limit, stop)
-            else:
-                # The first token says which kind of line this is, which the agent's own past predicts badly.
-                completion.draft = self._lookup.draft(completion.context, "", min(limit, 1), stop)
+            # The first token says which kind of line this is, which the agent's own past predicts badly.
+            searchable = completion.searchable if completion.length else ""
+            completion.draft = self._lookup.draft(completion.context, searchable, limit, stop)
             drafted = completion.context + completion.draft
             completion.path = self._cache.add(drafted, completion.prompt.agent, completion.path)
 

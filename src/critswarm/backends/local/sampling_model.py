@@ -7,6 +7,7 @@ from torch import Tensor
 
 from critswarm.backends.local.adapter import Adapter
 from critswarm.backends.local.agent_adapters import AgentAdapters
+from critswarm.backends.local.fused_llama import FusedLlama, can_fuse
 from critswarm.backends.local.network import Network
 from critswarm.backends.local.sampler import LocalSampler
 from critswarm.config.schema import Config
@@ -19,8 +20,15 @@ class SamplingModel:
     def __init__(self, model: Any, config: Config, shares_prefixes: bool) -> None:
         dtype = model.dtype
         self.adapter = make_adapter(model, config, fused=shares_prefixes)
-        merged = Network(self.adapter.merged, dtype, shares_prefixes, mixed=False, router=self.adapter.router)
-        self._sampler = LocalSampler(merged, _cache_capacity(merged, config), config.model.batch_tokens)
+        self.fused = None
+        """The network that samples, if it is a fused one. A learner trains through it too."""
+        if shares_prefixes and not self.adapter.router and can_fuse(model, model.device):
+            self.fused = FusedLlama(model, dtype)
+        network = self.fused or Network(
+            self.adapter.merged, dtype, shares_prefixes, mixed=False, router=self.adapter.router
+        )
+        self._merging = self.fused or self.adapter
+        self._sampler = LocalSampler(network, _cache_capacity(network, config), config.model.batch_tokens)
 
     def sampler(self, weights: Mapping[str, Tensor] | None = None) -> LocalSampler:
         """A sampler with an empty cache, which is valid until the next call.
@@ -28,11 +36,11 @@ class SamplingModel:
         `weights` are an adapter's, as `LocalLearner.weights` gives them. The default is this model's own.
         """
         if weights is None:
-            self.adapter.merge()
+            self._merging.merge()
         else:
             device = self._sampler.network.device
             with self.adapter.holding({name: weight.to(device) for name, weight in weights.items()}):
-                self.adapter.merge()
+                self._merging.merge()
         self._sampler.forget()
         return self._sampler
 

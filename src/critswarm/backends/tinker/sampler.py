@@ -35,6 +35,9 @@ class TinkerSampler:
         self._service = service
         self._answers: dict[bytes, Any] = {}
 
+    def forget(self) -> None:
+        """The capacity is never short, and the answers that were paid for are kept."""
+
     def token_logits(self, prompts: Sequence[Tokens], token: int, agents: Sequence[int] = ()) -> list[float]:
         sequences = [(*prompt, token) for prompt in prompts]
         keys = [_key(sequence, "score") for sequence in sequences]

@@ -1,6 +1,7 @@
 """Play episodes on workers that each hold a sampler. The learner stays in this process.
 
 learner    the learner, whose samplers hand whole episodes to the workers
+on_cores   that learner for `model.cores`, in whose process some of the episodes stay
 worker     what each worker computes, and `shipping` for what travels to it and back
 start      where the workers run
 pool       which worker takes which request, and what happens when one dies

@@ -41,6 +41,8 @@ class StaleAdapter(RuntimeError):
 class LearnerWithWorkers(LearnerWrapper[LocalLearner]):
     """A learner that keeps its workers' adapter up to date. Learning and checkpoints are the inner one's."""
 
+    _start_pool = staticmethod(start_pool)
+
     def __init__(self, inner: LocalLearner, config: Config, note: Callable[[str], None]) -> None:
         """Returns when every worker has loaded the model."""
         super().__init__(inner)
@@ -59,7 +61,7 @@ class LearnerWithWorkers(LearnerWrapper[LocalLearner]):
             release=metadata.version("critswarm"),
             sha256=model_sha256(config.model.name),
         )
-        self._pool = start_pool(build, config.ray, self._config.model.threads, note)
+        self._pool = self._start_pool(build, config.ray, self._config.model.threads, note)
 
     def sampler(self, reference: bool = False) -> "SamplerWithWorkers":
         self._samplers_given += 1
@@ -76,7 +78,12 @@ class LearnerWithWorkers(LearnerWrapper[LocalLearner]):
         self.inner.close()
 
     def play(
-        self, version: AdapterVersion, setup: Setup, job: Job[T, R], shares: Sequence[Sequence[T]]
+        self,
+        version: AdapterVersion,
+        setup: Setup,
+        job: Job[T, R],
+        shares: Sequence[Sequence[T]],
+        meanwhile: Callable[[], None] | None = None,
     ) -> list[R]:
         """Run a job with the adapter `version`, on a worker for each share. The results are in order."""
         if version != self._version():
@@ -84,7 +91,7 @@ class LearnerWithWorkers(LearnerWrapper[LocalLearner]):
         self._share(version, setup)
 
         requests = [Request(job, share, self._samplers_given) for share in shares]
-        responses: list[Response] = self._pool.map(requests)
+        responses: list[Response] = self._pool.map(requests, meanwhile)
         results: list[R] = []
         for response in responses:
             if response.version != version:
@@ -116,10 +123,15 @@ class SamplerWithWorkers:
     learner: LearnerWithWorkers
     version: AdapterVersion
     workers: int
+    plays_a_share: bool = False
+    """Whether this process counts as one of the `workers`."""
 
     @property
     def capacity(self) -> int:
         return self.own.capacity
+
+    def forget(self) -> None:
+        self.own.forget()
 
     def token_logits(self, prompts: Sequence[Tokens], token: int, agents: Sequence[int] = ()) -> list[float]:
         return self.own.token_logits(prompts, token, agents)
@@ -130,7 +142,16 @@ class SamplerWithWorkers:
         return self.own.generate(prompts, max_tokens, stop, temperature)
 
     def run_job(self, setup: Setup, job: Job[T, R], items: Sequence[T]) -> list[R]:
-        return self.learner.play(self.version, setup, job, _split(items, self.workers))
+        shares = _split(items, self.workers)
+        if not (self.plays_a_share and shares):
+            return self.learner.play(self.version, setup, job, shares)
+        own_results: list[R] = []
+
+        def play_own_share() -> None:
+            own_results.extend(job(setup, setup.policy(self.own), shares[0]))
+
+        other_results = self.learner.play(self.version, setup, job, shares[1:], meanwhile=play_own_share)
+        return own_results + other_results
 
 
 def _split(items: Sequence[T], parts: int) -> list[Sequence[T]]:

@@ -99,18 +99,25 @@ class WorkerPool:
     def share(self, name: str, data: bytes) -> None:
         self._workers.share(name, data)
 
-    def map(self, requests: Sequence[object]) -> list[Any]:
-        """The response to each request. While all workers are well, worker i takes request i."""
+    def map(self, requests: Sequence[object], meanwhile: Callable[[], None] | None = None) -> list[Any]:
+        """The response to each request. While all workers are well, worker i takes request i.
+
+        `meanwhile` is called once, as soon as they are at work.
+        """
         waiting = list(range(len(requests)))
         running: dict[Future[Any], int] = {}
         responses: dict[int, Any] = {}
         deaths = 0
-        while waiting or running:
+        while waiting or running or meanwhile:
             for number in self._idle()[: len(waiting)]:
                 index = waiting.pop(0)
                 future = self._workers.call(number, requests[index])
                 self._busy[future] = number
                 running[future] = index
+            if meanwhile:
+                meanwhile()
+                meanwhile = None
+                continue
 
             future = self._next_done(timeout=None if running else _RESTART_SECONDS)
             number = self._busy.pop(future)

@@ -15,13 +15,20 @@ def start_pool(build: Build, settings: RayConfig, threads: int, note: Callable[[
     """A pool of workers with `threads` threads, in each of which `build` has been called."""
     address = settings.address or _joined_cluster()
     if not address:
-        gpus = visible_gpus() if settings.gpus else []
-        return WorkerPool(LocalWorkers(build, settings, threads, gpus), note)
+        return start_local_pool(build, settings, threads, note)
 
     _configure_ray(address)
     from critswarm.rollout.workers.cluster import ClusterWorkers
 
     return WorkerPool(ClusterWorkers(build, settings.model_copy(update={"address": address}), threads), note)
+
+
+def start_local_pool(
+    build: Build, settings: RayConfig, threads: int, note: Callable[[str], None]
+) -> WorkerPool:
+    """The same on this machine, even if the calling program has joined a cluster."""
+    gpus = visible_gpus() if settings.gpus else []
+    return WorkerPool(LocalWorkers(build, settings, threads, gpus), note)
 
 
 def _joined_cluster() -> str:

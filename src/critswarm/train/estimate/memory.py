@@ -5,11 +5,13 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from critswarm.backends.local.fused_llama import can_fuse, fused_parameters
 from critswarm.backends.local.hardware import choose_device, choose_dtype
 from critswarm.backends.local.network import logit_rows
 from critswarm.backends.local.sampling_model import make_adapter
 from critswarm.backends.model_files import loading, locate
 from critswarm.config.schema import Config
+from critswarm.rollout.cores import core_count
 
 _MB = 2**20
 _FP32_BYTES = 4
@@ -30,6 +32,8 @@ def peak_memory_mb(config: Config) -> dict[str, int]:
         architecture = AutoConfig.from_pretrained(locate(settings.name), trust_remote_code=trust)
         model = AutoModelForCausalLM.from_config(architecture, trust_remote_code=trust)
         frozen_parameters = sum(parameter.numel() for parameter in model.parameters())
+        is_fused = settings.adapters == "shared" and can_fuse(model, device)
+        fused_copies = 2 * fused_parameters(model) if is_fused else 0  # The policy and the reference.
         adapter = make_adapter(model, config, fused=False)
     trained_parameters = sum(parameter.numel() for parameter in adapter.parameters.values())
     shape = architecture.get_text_config()
@@ -37,13 +41,16 @@ def peak_memory_mb(config: Config) -> dict[str, int]:
     micro_batch_tokens = settings.batch_tokens + settings.context // 2
 
     parts = {
-        "weights": value_bytes * (frozen_parameters + adapter.merged_parameters),
+        "weights": value_bytes * (frozen_parameters + (fused_copies or adapter.merged_parameters)),
         "adapter": _ADAPTER_COPIES * _FP32_BYTES * trained_parameters,
         "cache": settings.cache_mb * _MB,
         "activations": micro_batch_tokens * _activation_bytes(shape, value_bytes, device),
         "logits": _LOGIT_COPIES * _FP32_BYTES * logit_rows(shape.vocab_size, device) * shape.vocab_size,
         "libraries": _LIBRARIES_MB * _MB,
     }
+    other_cores = core_count(config) - 1 if device.type == "cpu" else 0
+    if other_cores:
+        parts["workers"] = other_cores * (parts["weights"] + parts["cache"] + parts["libraries"])
     parts["total"] = sum(parts.values())
     return {name: size // _MB for name, size in parts.items()}
 
