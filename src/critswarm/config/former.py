@@ -15,16 +15,14 @@ _FORMER_VALUES: Flat = {
     "eval.gate_tasks": 0,
 }
 """Each setting whose value in the nano preset has moved, or that is newer, with the value that it had."""
-_CAPS = "train.phase_steps"
-_FORMER_CAPS = [20, 20, 80, 8]
+_FORMER_UNLESS_SET: Flat = {"train.phase_steps": [20, 20, 80, 8], "model.cores": 1}
+"""The same, for settings that a resumed run may change. Any value but the preset's is the user's own."""
 
 
 def former_values(stored: Config, given: Config) -> Flat:
     """The stored settings from which `given` may differ only because the presets have moved."""
     old = flatten(stored)
     new = flatten(given)
-    former = {key: value for key, value in _FORMER_VALUES.items() if old[key] == value != new[key]}
-    # Any caps but the preset's are the user's own, who may raise them.
-    if old[_CAPS] == _FORMER_CAPS and new[_CAPS] == flatten(load_config(["nano"]))[_CAPS]:
-        former[_CAPS] = _FORMER_CAPS
-    return former
+    preset = flatten(load_config(["nano"]))
+    not_set = {key: value for key, value in _FORMER_UNLESS_SET.items() if new[key] == preset[key]}
+    return {key: value for key, value in (_FORMER_VALUES | not_set).items() if old[key] == value != new[key]}
