@@ -18,7 +18,7 @@ def test_the_estimate_is_close_to_the_tokens_that_the_sampler_then_computes():
     assert reading.tokens == pytest.approx(expected["step"]["computed"][1], rel=0.25)
     assert expected["phases"][0]["computed"] == [2 * count for count in expected["step"]["computed"]]
     learner.backward(workload.batch)
-    fused = [learner.network, learner._reference_network]
+    fused = [learner.network, learner._fused_reference]
     weights = [weight for weight in learner.network.model.parameters() if not weight.requires_grad]
     weights += [matrix._merged for network in fused for layer in network._layers for matrix in layer]
     assert expected["memory_mb"]["weights"] == sum(weight.nbytes for weight in weights) >> 20

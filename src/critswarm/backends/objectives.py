@@ -26,6 +26,9 @@ class _Total:
     def add(self, value: Tensor) -> None:
         self._sum = self._sum + value.detach()
 
+    def join(self, other: "_Total") -> None:
+        self.add(other._sum)
+
     def item(self) -> float:
         return float(self._sum.item())
 
@@ -92,6 +95,16 @@ class PolicyLoss:
         logprobs, kl = self._logprobs_and_kl(self._noisy(logits), self._noisy(reference_logits), targets)
         old = self._noisy(targets.old).gather(1, targets.outcomes[:, None])[:, 0]
         return loss + self._grpo(logprobs, old, kl, targets)
+
+    def join(self, other: "PolicyLoss") -> None:
+        """Take in the sums over other chunks of the same batch."""
+        self._surrogate.join(other._surrogate)
+        self._kl.join(other._kl)
+        self._text_kl.join(other._text_kl)
+        self._sparse.join(other._sparse)
+        self._clipped.join(other._clipped)
+        self._positions += other._positions
+        self._logprob_gaps += other._logprob_gaps
 
     def totals(self) -> StepLosses:
         """The sums over all chunks. L_MI and the gradient's norm are the learner's to fill in."""

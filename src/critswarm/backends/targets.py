@@ -61,6 +61,11 @@ class TargetTable:
         for index, path in paths.items():
             self._add(trajectories[index], path)
 
+    @property
+    def nodes(self) -> set[int]:
+        """Those that predict any target."""
+        return self._tokens.keys() | self._gates.keys()
+
     def tokens(self, max_rows: int, device: torch.device, dtype: torch.dtype) -> list[Targets]:
         """The tokens of the text blocks, in chunks of at most `max_rows` rows."""
         return _chunks(self._tokens, max_rows, device, dtype)

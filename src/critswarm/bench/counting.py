@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from critswarm.backends.local import lanes
 from critswarm.backends.local.network import Network
 from critswarm.backends.local.prefix_tree import Branch
 
@@ -54,7 +55,10 @@ def counting_modules(counts: Counts, models: Sequence[nn.Module]) -> Iterator[No
 
 @contextmanager
 def counting_networks(counts: Counts) -> Iterator[None]:
-    """Count the passes of every `Network` and this thread's matrix products, whatever modules they bypass."""
+    """Count the passes of every `Network` and all matrix products, whatever modules they bypass.
+
+    Only this thread's products are seen, so the learner's lanes take turns in it.
+    """
     uncounted = Network.hidden
 
     def hidden(network: Network, branches: Sequence[Branch], *args: Any, **kwargs: Any) -> Tensor:
@@ -65,7 +69,8 @@ def counting_networks(counts: Counts) -> Iterator[None]:
             counts.tokens += len(branches) * max(len(branch.tokens) for branch in branches)
         return states
 
-    with mock.patch.object(Network, "hidden", hidden), _MatrixProducts(counts):
+    in_turn = mock.patch.object(lanes, "side_by_side", lambda work, packs, _: map(work, packs))
+    with mock.patch.object(Network, "hidden", hidden), in_turn, _MatrixProducts(counts):
         yield
 
 

@@ -1,5 +1,7 @@
 """Whole episodes on the fast path against the plain one: padded batches, stock attention and stock PEFT."""
 
+import threading
+
 import kit
 import pytest
 import torch
@@ -96,6 +98,28 @@ def test_checkpointing_and_a_sequence_for_each_block_give_the_same_gradient(monk
     learner.network.recompute_activations()
     assert relative_error(gradient(learner, batch)[0], expected) < 1e-5
     assert len(calls) > without_checkpointing
+
+
+def test_lanes_give_the_gradient_and_the_losses_of_one_thread_and_the_same_bits_each_time():
+    setup = kit.setup(
+        "swarm.agents=12", "model.batch_tokens=1536", "model.precision=fp32", "model.device=cpu"
+    )
+    learner = nudged(kit.learner(setup), 0.02)
+    batch = experience(setup, learner.sampler(), Gate(bias=3)).batch
+    expected, expected_losses = gradient(learner, batch)
+
+    threads = set()
+    embedding = learner.network.model.get_input_embeddings()
+    embedding.register_forward_hook(lambda *_: threads.add(threading.current_thread()))
+    torch.set_num_threads(3)
+    try:
+        (found, losses), (again, losses_again) = gradient(learner, batch), gradient(learner, batch)
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(1)
+    assert len(threads) > 1 and batch.edges
+    assert relative_error(found, expected) < 1e-4 and losses == pytest.approx(expected_losses, abs=1e-5)
+    assert torch.equal(found, again) and losses == losses_again
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -43,6 +43,8 @@ class FusedLlama(Network):
     Gradients reach the adapter's own parameters.
     """
 
+    is_thread_safe = True
+
     def __init__(self, model: Any, dtype: torch.dtype) -> None:
         super().__init__(model, dtype, shares_prefixes=True, mixed=False)
         self._heads: int = self.config.num_attention_heads
@@ -64,19 +66,42 @@ class FusedLlama(Network):
         if not (self._merged_from and all(map(torch.equal, self._merged_from, self._adapter))):
             self.merge()
 
-    def _decode(self, tokens: Tensor, positions: Tensor, layout: Layout) -> Tensor:
+    def _decode(
+        self, tokens: Tensor, positions: Tensor, layout: Layout, needed: Sequence[int] | None
+    ) -> Tensor:
         stream: Tensor = self._decoder.embed_tokens(tokens)
         rotations = self._rotations(positions)
-        for number, layer in enumerate(self._layers):
-            pairs = layer.query_key_value(self._normalised(stream)).float().view(*rotations.shape, 2)
-            rotated = torch.view_as_real(torch.view_as_complex(pairs) * rotations).flatten(2).to(self.dtype)
-            queries, kv = rotated.split([self._heads, 2 * self._key_heads], dim=1)
-            attended = attend(queries, kv.unflatten(1, (2, -1)), number, layout)
-            stream = stream + layer.output(attended.flatten(1))
+        last = len(self._layers) - 1
+        for number in range(last):
+            stream = self._mixed(number, stream, self._attended(number, stream, rotations, layout))
+        attended = self._attended(last, stream, rotations, layout)
+        if needed is None:
+            return self._final(stream, attended)
 
-            gate, up = layer.gate_up(self._normalised(stream)).chunk(2, dim=1)
-            stream = stream + layer.down(silu(gate) * up)
-        hidden: Tensor = self._normalised(stream) * self._decoder.norm.weight
+        # Past the last attention, no token's state depends on another's.
+        rows = torch.tensor(needed, dtype=torch.int64)
+        rows = torch.cat((rows, rows.new_zeros(self._filler_rows(len(rows)))))
+        hidden = self._final(stream.index_select(0, rows), attended.index_select(0, rows))
+        return torch.zeros_like(stream).index_copy(0, rows[: len(needed)], hidden[: len(needed)])
+
+    def _attended(self, number: int, stream: Tensor, rotations: Tensor, layout: Layout) -> Tensor:
+        """A layer's attention, before its output projection."""
+        projected = self._layers[number].query_key_value(self._normalised(stream))
+        pairs = torch.view_as_complex(projected.float().view(*rotations.shape, 2))
+        rotated = torch.view_as_real(pairs * rotations).flatten(2).to(self.dtype)
+        queries, kv = rotated.split([self._heads, 2 * self._key_heads], dim=1)
+        return attend(queries, kv.unflatten(1, (2, -1)), number, layout).flatten(1)
+
+    def _mixed(self, number: int, stream: Tensor, attended: Tensor) -> Tensor:
+        """The residual stream after a layer, from its attention and its MLP."""
+        layer = self._layers[number]
+        stream = stream + layer.output(attended)
+        gate, up = layer.gate_up(self._normalised(stream)).chunk(2, dim=1)
+        return stream + layer.down(silu(gate) * up)
+
+    def _final(self, stream: Tensor, attended: Tensor) -> Tensor:
+        """The final hidden states, from the last layer's input and attention."""
+        hidden: Tensor = self._normalised(self._mixed(-1, stream, attended)) * self._decoder.norm.weight
         return hidden
 
     def _normalised(self, stream: Tensor) -> Tensor:

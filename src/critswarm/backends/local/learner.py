@@ -36,10 +36,11 @@ class LocalLearner:
         self.adapter = self._sampling.adapter
         fused = self._sampling.fused
         self.network = fused or Network(model, dtype, shares_prefixes, router=self.adapter.router)
-        self._reference_network = FusedLlama(model, dtype) if fused else self.network
+        self._fused_reference = FusedLlama(model, dtype) if fused else None
         if self.network.device.type == "cuda":
             self.network.recompute_activations()
-        self._gradient = PolicyGradient(self.network, self._reference_hidden, config)
+        parameters = list(self.adapter.parameters.values())
+        self._gradient = PolicyGradient(self.network, self._reference_hidden, parameters, config)
 
         self.critic = Critic.of(config, self.network.width).to(self.network.device)
         self._critic_optimiser = adamw(self.critic.parameters(), config.loss.critic_learning_rate)
@@ -93,8 +94,9 @@ class LocalLearner:
     def backward(self, batch: Batch) -> StepLosses:
         """Accumulate the gradient of the total loss, in the adapter and in the critic."""
         self.network.catch_up()
-        with self.adapter.holding(self._reference):
-            self._reference_network.catch_up()
+        if self._fused_reference:
+            with self.adapter.holding(self._reference):
+                self._fused_reference.catch_up()
         if not batch.edges:
             return self._gradient.backward(batch, mi_gradient=None)
 
@@ -168,9 +170,11 @@ class LocalLearner:
         """Nothing is open."""
 
     @torch.no_grad()
-    def _reference_hidden(self, branches: Sequence[Branch]) -> Tensor:
+    def _reference_hidden(self, branches: Sequence[Branch], needed: Sequence[int]) -> Tensor:
+        if self._fused_reference:
+            return self._fused_reference.hidden(branches, needed=needed)
         with self.adapter.holding(self._reference):
-            return self._reference_network.hidden(branches)
+            return self.network.hidden(branches, needed=needed)
 
     def _broadcast_states(self, batch: Batch) -> Tensor:
         return broadcast_states(self.network, batch, self._config.model.batch_tokens)

@@ -18,6 +18,9 @@ from critswarm.backends.local.router import Router
 class Network:
     """A transformers model, split at its head so that logits are computed only where they are needed."""
 
+    is_thread_safe = False
+    """Whether several passes may run at once."""
+
     def __init__(
         self,
         model: Any,
@@ -59,10 +62,17 @@ class Network:
                 if isinstance(layer, GradientCheckpointingLayer):
                     layer.training = True  # Only the layer itself, so the dropout inside it stays off.
 
-    def hidden(self, branches: Sequence[Branch], cache: KVCache | None = None) -> Tensor:
-        """[new tokens, width] The final hidden state of each new token, in the order of their nodes."""
+    def hidden(
+        self, branches: Sequence[Branch], cache: KVCache | None = None, needed: Sequence[int] | None = None
+    ) -> Tensor:
+        """[new tokens, width] The final hidden state of each new token, in the order of their nodes.
+
+        If only some rows are `needed`, the others may be left at 0.
+        """
         with self._precision():
-            return self._over_tree(branches, cache) if self.shares_prefixes else self._padded(branches)
+            if not self.shares_prefixes:
+                return self._padded(branches)
+            return self._over_tree(branches, cache, needed)
 
     def logits(self, hidden: Tensor) -> Tensor:
         """The logits in fp32, from [rows, width] to [rows, vocabulary]."""
@@ -95,7 +105,9 @@ class Network:
         compiles_kernels = self.device.type == "cpu" and self.dtype == torch.bfloat16
         return _round_up_to_common_size(rows) - rows if compiles_kernels else 0
 
-    def _over_tree(self, branches: Sequence[Branch], cache: KVCache | None) -> Tensor:
+    def _over_tree(
+        self, branches: Sequence[Branch], cache: KVCache | None, needed: Sequence[int] | None
+    ) -> Tensor:
         """Run the new tokens of all branches as one sequence, each at its own position."""
         tokens = [token for branch in branches for token in branch.tokens[branch.known :]]
         positions = [position for branch in branches for position in branch.new_positions]
@@ -107,10 +119,13 @@ class Network:
             torch.tensor(tokens + [0] * filler, device=self.device),
             torch.tensor(positions + [0] * filler, device=self.device),
             Layout(branches, filler, cache, self.device, self.dtype),
+            needed,
         )
         return hidden[: len(tokens)]
 
-    def _decode(self, tokens: Tensor, positions: Tensor, layout: Layout) -> Tensor:
+    def _decode(
+        self, tokens: Tensor, positions: Tensor, layout: Layout, needed: Sequence[int] | None
+    ) -> Tensor:
         """From [tokens] to their final hidden states."""
         output = self._decoder(
             input_ids=tokens[None], position_ids=positions[None], use_cache=False, layout=layout

@@ -5,15 +5,16 @@ the loss to the hidden states, a chunk of trained positions at a time, and then 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import torch
 from torch import Tensor
 
+from critswarm.backends.local.lanes import for_each_pack, packs_of
 from critswarm.backends.local.network import Network
-from critswarm.backends.local.packing import Pack, packs
+from critswarm.backends.local.packing import Pack
 from critswarm.backends.local.prefix_tree import Branch
 from critswarm.backends.losses import logprobs_at, token_logit
 from critswarm.backends.objectives import ImitationLoss, PolicyLoss
@@ -37,7 +38,7 @@ def imitation_backward(
     def of_gates(logits: Tensor, targets: Targets) -> Tensor:
         return loss.of_gates(token_logit(logits, speak), targets)
 
-    for pack in _packs(network, trajectories, batch_tokens):
+    for pack in packs_of(network, trajectories, batch_tokens):
         hidden = network.hidden(pack.branches)
         gradient = _hidden_gradient(network, hidden, TargetTable(trajectories, pack.paths), of_text, of_gates)
         hidden.backward(gradient.to(hidden.dtype))
@@ -49,8 +50,10 @@ class PolicyGradient:
     """The backward pass of the policy loss, which runs the model as the policy and as the reference."""
 
     network: Network
-    reference_hidden: Callable[[Sequence[Branch]], Tensor]
-    """`Network.hidden` under the warm start's weights."""
+    reference_hidden: Callable[[Sequence[Branch], Sequence[int]], Tensor]
+    """`Network.hidden` under the warm start's weights, for the nodes that are needed."""
+    parameters: Sequence[Tensor]
+    """The adapter's."""
     config: Config
 
     def backward(self, batch: Batch, mi_gradient: Tensor | None) -> StepLosses:
@@ -58,24 +61,42 @@ class PolicyGradient:
 
         `mi_gradient` is [broadcasts, width]: that of λ_MI·L_MI at each broadcast's state, if it has any.
         """
+        loss = PolicyLoss(batch, self.config.loss)
+        work = partial(self._of_pack, batch, mi_gradient)
+        for part, gradients in for_each_pack(
+            work, self.network, batch.trajectories, self.config.model.batch_tokens
+        ):
+            loss.join(part)
+            for parameter, gradient in zip(self.parameters, gradients, strict=True):
+                if gradient is not None:
+                    parameter.grad = gradient if parameter.grad is None else parameter.grad + gradient
+        return loss.totals()
+
+    def _of_pack(
+        self, batch: Batch, mi_gradient: Tensor | None, pack: Pack
+    ) -> tuple[PolicyLoss, Sequence[Tensor | None]]:
+        """A pack's part of the loss, and its gradient in each parameter that it uses."""
         network = self.network
         loss = PolicyLoss(batch, self.config.loss)
-        for pack in _packs(network, batch.trajectories, self.config.model.batch_tokens):
-            reference = self.reference_hidden(pack.branches)
-            hidden = network.hidden(pack.branches)
-            gradient = _hidden_gradient(
-                network,
-                hidden,
-                TargetTable(batch.trajectories, pack.paths),
-                of_text=partial(self._text_loss, loss, reference),
-                of_gates=partial(self._gate_loss, loss, reference, batch.speak),
-            )
-            if mi_gradient is not None:
-                nodes = _broadcast_nodes(batch.broadcasts, pack)
-                rows = torch.tensor(list(nodes.values()), dtype=torch.int64, device=network.device)
-                gradient.index_add_(0, rows, mi_gradient[list(nodes)])
-            hidden.backward(gradient.to(hidden.dtype))
-        return loss.totals()
+        table = TargetTable(batch.trajectories, pack.paths)
+        broadcasts = {} if mi_gradient is None else _broadcast_nodes(batch.broadcasts, pack)
+        needed = sorted(table.nodes | set(broadcasts.values()))
+
+        reference = self.reference_hidden(pack.branches, needed)
+        hidden = network.hidden(pack.branches, needed=needed)
+        gradient = _hidden_gradient(
+            network,
+            hidden,
+            table,
+            of_text=partial(self._text_loss, loss, reference),
+            of_gates=partial(self._gate_loss, loss, reference, batch.speak),
+        )
+        if mi_gradient is not None:
+            rows = torch.tensor(list(broadcasts.values()), dtype=torch.int64, device=network.device)
+            gradient.index_add_(0, rows, mi_gradient[list(broadcasts)])
+        return loss, torch.autograd.grad(
+            hidden, self.parameters, gradient.to(hidden.dtype), allow_unused=True
+        )
 
     def _text_loss(self, loss: PolicyLoss, reference: Tensor, logits: Tensor, targets: Targets) -> Tensor:
         temperature = self.config.swarm.temperature
@@ -95,7 +116,6 @@ class PolicyGradient:
         return self.network.logits(reference[targets.nodes])
 
 
-@torch.no_grad()
 def broadcast_states(network: Network, batch: Batch, batch_tokens: int) -> Tensor:
     """[broadcasts, width] The final hidden state at the token that opens each broadcast."""
     # Only trajectories with a broadcast are run, and each only as far as its last.
@@ -109,16 +129,16 @@ def broadcast_states(network: Network, batch: Batch, batch_tokens: int) -> Tenso
     prefix_of = {index: number for number, index in enumerate(lengths)}
     broadcasts = [(prefix_of[index], position) for index, position in batch.broadcasts]
 
-    states = torch.empty((len(broadcasts), network.width), device=network.device)
-    for pack in _packs(network, prefixes, batch_tokens):
+    @torch.no_grad()  # In whichever thread it runs.
+    def of_pack(pack: Pack) -> tuple[list[int], Tensor]:
         nodes = _broadcast_nodes(broadcasts, pack)
-        states[list(nodes)] = network.hidden(pack.branches)[list(nodes.values())].float()
+        hidden = network.hidden(pack.branches, needed=sorted(set(nodes.values())))
+        return list(nodes), hidden[list(nodes.values())].float()
+
+    states = torch.empty((len(broadcasts), network.width), device=network.device)
+    for numbers, own_states in for_each_pack(of_pack, network, prefixes, batch_tokens):
+        states[numbers] = own_states
     return states
-
-
-def _packs(network: Network, trajectories: Sequence[Trajectory], batch_tokens: int) -> Iterator[Pack]:
-    sequences = [(network.adapter_of(trajectory.agent), trajectory.tokens) for trajectory in trajectories]
-    return packs(sequences, batch_tokens, network.shares_prefixes)
 
 
 def _broadcast_nodes(broadcasts: Sequence[tuple[int, int]], pack: Pack) -> dict[int, int]:
