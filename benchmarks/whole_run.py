@@ -1,7 +1,5 @@
 """The wall time and peak memory of `make run`, beside those of an earlier commit. It needs a quiet machine.
 
-The last row is today's code with only the measurements that release 821bcbc had.
-
 python benchmarks/whole_run.py COMMIT OUT [key=value]...
 """
 
@@ -19,15 +17,6 @@ import psutil
 
 CHECKOUT = Path(__file__).parents[1]
 TRAIN = [sys.executable, "-c", "from critswarm.cli.main import main; main()", "train", "nano"]
-RELEASED_MEASUREMENTS = [
-    "train.check_cascades=0",
-    "train.diagnose_episodes=32",
-    "eval.controls=[untrained,no_comm,flood,gossip,hub]",
-    "eval.size_tasks=20",
-    "eval.verdict_turns=0",
-    "eval.sweep_biases=[]",
-    "eval.gate_tasks=0",
-]
 SAMPLING_SECONDS = 0.25
 
 
@@ -63,15 +52,11 @@ def timed_run(source, run, layers):
 def main(commit, out, *layers):
     out = Path(out)
     out.mkdir(parents=True)  # A run that resumed would seem fast.
-    runs = {
-        commit: (source_at(commit, out / "source"), layers),
-        "today": (CHECKOUT / "src", layers),
-        "today-measuring-less": (CHECKOUT / "src", [*RELEASED_MEASUREMENTS, *layers]),
-    }
+    sources = {commit: source_at(commit, out / "source"), "checkout": CHECKOUT / "src"}
     print("| Run | Seconds | Ratio | Peak GB | Success |\n|---|--:|--:|--:|--:|")
     baseline = None
-    for name, (source, own_layers) in runs.items():
-        seconds, peak, success = timed_run(source, out / name, own_layers)
+    for name, source in sources.items():
+        seconds, peak, success = timed_run(source, out / name, layers)
         baseline = baseline or seconds
         ratio = seconds / baseline
         print(f"| {name} | {seconds:.0f} | {ratio:.2f} | {peak:.2f} | {success:.1%} |", flush=True)

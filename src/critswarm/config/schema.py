@@ -62,8 +62,8 @@ class ModelConfig(Section):
     threads: Annotated[Count, Field(le=4096)]
     """CPU threads, or 0 for torch's choice."""
     cores: Annotated[Count, Field(le=4096)] = 1
-    """The most CPU cores for the `nano` model, or 0 for all, up to 4. Each holds a `model.cache_mb`. It
-    has no effect with your own code, with `ray.workers`, or unless `model.threads` is 1."""
+    """The most CPU cores for the `nano` model, or 0 for all, up to 4. Each takes about 1 GB. It has no
+    effect with your own code, with `ray.workers`, or unless `model.threads` is 1."""
     context: Size
     """The most tokens in an agent's context. Past it the oldest turns are dropped."""
     instructions: Literal["brief", "full"]
