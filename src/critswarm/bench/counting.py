@@ -59,9 +59,9 @@ def counting_networks(counts: Counts) -> Iterator[None]:
 
     Only this thread's products are seen, so the learner's lanes take turns in it.
     """
-    uncounted = Network.hidden
+    uncounted = Network.states
 
-    def hidden(network: Network, branches: Sequence[Branch], *args: Any, **kwargs: Any) -> Tensor:
+    def counted(network: Network, branches: Sequence[Branch], *args: Any, **kwargs: Any) -> Tensor:
         states = uncounted(network, branches, *args, **kwargs)
         if network.shares_prefixes:
             counts.tokens += len(states)
@@ -70,7 +70,7 @@ def counting_networks(counts: Counts) -> Iterator[None]:
         return states
 
     in_turn = mock.patch.object(lanes, "side_by_side", lambda work, packs, _: map(work, packs))
-    with mock.patch.object(Network, "hidden", hidden), in_turn, _MatrixProducts(counts):
+    with mock.patch.object(Network, "states", counted), in_turn, _MatrixProducts(counts):
         yield
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from peft.tuners.lora import LoraLayer
 from torch import Tensor
-from torch.nn.functional import silu
+from torch.nn.functional import pad, silu
 
 from critswarm.backends.local.attention import attend
 from critswarm.backends.local.layout import Layout
@@ -49,6 +49,7 @@ class FusedLlama(Network):
         super().__init__(model, dtype, shares_prefixes=True, mixed=False)
         self._heads: int = self.config.num_attention_heads
         self._key_heads: int = self.config.num_key_value_heads
+        self.state_width = self.width + self._heads * self.config.head_dim
         order = _pairing_order(self._heads, self._key_heads, self.config.head_dim)
         self._layers = [_Layer.of(layer, order) for layer in self._decoder.layers]
         self._adapter = [parameter for parameter in model.parameters() if parameter.requires_grad]
@@ -66,23 +67,20 @@ class FusedLlama(Network):
         if not (self._merged_from and all(map(torch.equal, self._merged_from, self._adapter))):
             self.merge()
 
-    def _decode(
-        self, tokens: Tensor, positions: Tensor, layout: Layout, needed: Sequence[int] | None
-    ) -> Tensor:
+    def finish(self, states: Tensor) -> Tensor:
+        padded = pad(states, (0, 0, 0, self._filler_rows(len(states))))
+        stream = self._mixed(-1, stream=padded[:, : self.width], attended=padded[:, self.width :])
+        hidden: Tensor = self._normalised(stream) * self._decoder.norm.weight
+        return hidden[: len(states)]
+
+    def _decode(self, tokens: Tensor, positions: Tensor, layout: Layout) -> Tensor:
+        """A token's state is the last layer's input, beside that layer's attention."""
         stream: Tensor = self._decoder.embed_tokens(tokens)
         rotations = self._rotations(positions)
         last = len(self._layers) - 1
         for number in range(last):
             stream = self._mixed(number, stream, self._attended(number, stream, rotations, layout))
-        attended = self._attended(last, stream, rotations, layout)
-        if needed is None:
-            return self._final(stream, attended)
-
-        # Past the last attention, no token's state depends on another's.
-        rows = torch.tensor(needed, dtype=torch.int64)
-        rows = torch.cat((rows, rows.new_zeros(self._filler_rows(len(rows)))))
-        hidden = self._final(stream.index_select(0, rows), attended.index_select(0, rows))
-        return torch.zeros_like(stream).index_copy(0, rows[: len(needed)], hidden[: len(needed)])
+        return torch.cat((stream, self._attended(last, stream, rotations, layout)), dim=1)
 
     def _attended(self, number: int, stream: Tensor, rotations: Tensor, layout: Layout) -> Tensor:
         """A layer's attention, before its output projection."""
@@ -98,11 +96,6 @@ class FusedLlama(Network):
         stream = stream + layer.output(attended)
         gate, up = layer.gate_up(self._normalised(stream)).chunk(2, dim=1)
         return stream + layer.down(silu(gate) * up)
-
-    def _final(self, stream: Tensor, attended: Tensor) -> Tensor:
-        """The final hidden states, from the last layer's input and attention."""
-        hidden: Tensor = self._normalised(self._mixed(-1, stream, attended)) * self._decoder.norm.weight
-        return hidden
 
     def _normalised(self, stream: Tensor) -> Tensor:
         """RMSNorm, without its weight."""

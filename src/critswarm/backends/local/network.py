@@ -44,6 +44,8 @@ class Network:
         self.device: torch.device = self._head.weight.device
         self.width: int = self._head.weight.shape[1]
         """The size of a hidden state."""
+        self.state_width = self.width
+        """The size of what `states` gives for a token."""
         self.logit_rows: int = logit_rows(len(self._head.weight), self.device)
         """How many positions' logits may exist at once."""
 
@@ -62,17 +64,26 @@ class Network:
                 if isinstance(layer, GradientCheckpointingLayer):
                     layer.training = True  # Only the layer itself, so the dropout inside it stays off.
 
-    def hidden(
-        self, branches: Sequence[Branch], cache: KVCache | None = None, needed: Sequence[int] | None = None
-    ) -> Tensor:
+    def hidden(self, branches: Sequence[Branch], needed: Sequence[int] | None = None) -> Tensor:
         """[new tokens, width] The final hidden state of each new token, in the order of their nodes.
 
-        If only some rows are `needed`, the others may be left at 0.
+        If only some rows are `needed`, the others are 0.
         """
+        states = self.states(branches)
+        if needed is None:
+            return self.finish(states)
+        rows = torch.tensor(needed, dtype=torch.int64, device=self.device)
+        hidden = self.finish(states.index_select(0, rows))
+        return hidden.new_zeros(len(states), self.width).index_copy(0, rows, hidden)
+
+    def states(self, branches: Sequence[Branch], cache: KVCache | None = None) -> Tensor:
+        """[new tokens, state_width] Each new token's state, at a point past which it needs no other's."""
         with self._precision():
-            if not self.shares_prefixes:
-                return self._padded(branches)
-            return self._over_tree(branches, cache, needed)
+            return self._over_tree(branches, cache) if self.shares_prefixes else self._padded(branches)
+
+    def finish(self, states: Tensor) -> Tensor:
+        """The final hidden states, from any rows of `states`. Most tokens are only read, and need none."""
+        return states
 
     def logits(self, hidden: Tensor) -> Tensor:
         """The logits in fp32, from [rows, width] to [rows, vocabulary]."""
@@ -105,9 +116,7 @@ class Network:
         compiles_kernels = self.device.type == "cpu" and self.dtype == torch.bfloat16
         return _round_up_to_common_size(rows) - rows if compiles_kernels else 0
 
-    def _over_tree(
-        self, branches: Sequence[Branch], cache: KVCache | None, needed: Sequence[int] | None
-    ) -> Tensor:
+    def _over_tree(self, branches: Sequence[Branch], cache: KVCache | None) -> Tensor:
         """Run the new tokens of all branches as one sequence, each at its own position."""
         tokens = [token for branch in branches for token in branch.tokens[branch.known :]]
         positions = [position for branch in branches for position in branch.new_positions]
@@ -115,18 +124,15 @@ class Network:
         if self._router:
             adapters = [branch.adapter for branch in branches for _ in branch.new_positions]
             self._router.route(torch.tensor(adapters + [adapters[0]] * filler, device=self.device))
-        hidden = self._decode(
+        states = self._decode(
             torch.tensor(tokens + [0] * filler, device=self.device),
             torch.tensor(positions + [0] * filler, device=self.device),
             Layout(branches, filler, cache, self.device, self.dtype),
-            needed,
         )
-        return hidden[: len(tokens)]
+        return states[: len(tokens)]
 
-    def _decode(
-        self, tokens: Tensor, positions: Tensor, layout: Layout, needed: Sequence[int] | None
-    ) -> Tensor:
-        """From [tokens] to their final hidden states."""
+    def _decode(self, tokens: Tensor, positions: Tensor, layout: Layout) -> Tensor:
+        """From [tokens] to their states."""
         output = self._decoder(
             input_ids=tokens[None], position_ids=positions[None], use_cache=False, layout=layout
         )

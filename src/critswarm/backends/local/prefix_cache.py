@@ -12,7 +12,7 @@ from critswarm.tokens import Tokens
 
 
 class PrefixCache:
-    """Keys, values and final hidden states, by the nodes of a prefix tree.
+    """Keys, values and states, by the nodes of a prefix tree.
 
     Adding a context costs no arithmetic. Its new tokens go through the model when logits are next asked for,
     together with those of every other context. The caller keeps it within `capacity`.
@@ -24,7 +24,9 @@ class PrefixCache:
         self._batch_tokens = batch_tokens
         self._tree = PrefixTree()
         self._keys_and_values = KVCache(capacity)
-        self._hidden = torch.empty((capacity, network.width), dtype=network.dtype, device=network.device)
+        self._states = torch.empty(
+            (capacity, network.state_width), dtype=network.dtype, device=network.device
+        )
         self.computed = 0
         """How many tokens have gone through the model."""
 
@@ -42,13 +44,14 @@ class PrefixCache:
 
     def next_logits(self, nodes: Sequence[int]) -> Iterator[Tensor]:
         """The logits of the token after each node, as chunks of [network.logit_rows, vocabulary]."""
+        network = self._network
         for branches in self._micro_batches(self._tree.take_branches()):
-            hidden = self._network.hidden(branches, self._keys_and_values)
+            states = network.states(branches, self._keys_and_values)
             first = branches[0].first_new_node
-            self._hidden[first : first + len(hidden)] = hidden
-            self.computed += len(hidden)
-        chunks = torch.tensor(nodes, device=self._network.device).split(self._network.logit_rows)
-        return (self._network.logits(self._hidden[chunk]) for chunk in chunks)
+            self._states[first : first + len(states)] = states
+            self.computed += len(states)
+        chunks = torch.tensor(nodes, device=network.device).split(network.logit_rows)
+        return (network.logits(network.finish(self._states[chunk])) for chunk in chunks)
 
     def _micro_batches(self, branches: Sequence[Branch]) -> Iterator[list[Branch]]:
         batch: list[Branch] = []

@@ -55,7 +55,7 @@ def make_adapter(model: Any, config: Config, fused: bool) -> Adapter:
 
 def _cache_capacity(network: Network, config: Config) -> int:
     """How many tokens fit `model.cache_mb`, and never fewer than one context."""
-    values_per_token = network.width  # The final hidden state.
+    values_per_token = network.state_width
     if network.shares_prefixes:
         shape = network.config
         heads = getattr(shape, "num_key_value_heads", None) or shape.num_attention_heads
