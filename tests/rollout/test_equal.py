@@ -91,6 +91,14 @@ def test_a_run_on_three_cores_equals_the_run_on_one(tmp_path, workers_in_this_pr
     check_equal(tmp_path / "alone", tmp_path / "cores", least_values=300)
 
 
+def test_a_run_that_resumes_on_fewer_cores_says_so(tmp_path, workers_in_this_process, monkeypatch):
+    notes = quick.Notes()
+    for cores, steps in ((2, 1), (1, 2)):
+        monkeypatch.setattr("critswarm.rollout.cores.cpu_count", lambda cores=cores: cores)
+        quick.train(tmp_path, "model.cores=0", f"train.phase_steps=[0,0,{steps},0]", progress=notes)
+    assert "cores was 2 and is 1" in notes.text
+
+
 @pytest.fixture(scope="module")
 def run_alone(tmp_path_factory):
     """A run in one process, with a topology that kills the first worker to get far enough."""

@@ -37,9 +37,10 @@ def test_only_the_plain_nano_model_is_spread_over_cores(layers, cores, six_cores
     assert core_count(load_config(layers)) == cores
 
 
-def test_runs_side_by_side_share_the_cores(six_cores):
-    config = load_config(["nano"])
-    assert [core_count(with_share_of_cores(config, jobs)) for jobs in (1, 2, 3, 8)] == [4, 3, 2, 1]
+@pytest.mark.parametrize(("jobs", "threads"), [(1, 0), (2, 3), (8, 1)])
+def test_a_studys_runs_share_the_cores(jobs, threads, six_cores):
+    assert core_count(with_share_of_cores(load_config(["nano"]), jobs)) == 1
+    assert with_share_of_cores(load_config(["small"]), jobs).model.threads == threads
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -190,7 +190,10 @@ class Learner(Protocol):
         """What a remote service was asked since the last call: `requests`, `retries`, `queue_seconds`, ..."""
 
     def sampler(self, reference: bool = False) -> Sampler:
-        """A sampler with the current weights, or the warm start's. It is valid until the next call."""
+        """A sampler with the current weights, or the warm start's.
+
+        It is valid until the next call, and the warm start's only until the learner next runs the model.
+        """
 
     def save(self, folder: Path) -> None:
         """Write all that training needs to go on: weights, reference, critic and optimisers."""

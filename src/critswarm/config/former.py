@@ -15,7 +15,7 @@ _FORMER_VALUES: Flat = {
     "eval.gate_tasks": 0,
 }
 """Each setting whose value in the nano preset has moved, or that is newer, with the value that it had."""
-_FORMER_UNLESS_SET: Flat = {"train.phase_steps": [20, 20, 80, 8], "model.cores": 1}
+_FORMER_UNLESS_SET: Flat = {"train.phase_steps": [20, 20, 80, 8]}
 """The same, for settings that a resumed run may change. Any value but the preset's is the user's own."""
 
 

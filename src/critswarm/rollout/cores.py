@@ -25,9 +25,11 @@ def core_count(config: Config) -> int:
 
 
 def with_share_of_cores(config: Config, jobs: int) -> Config:
-    """The config for one of several runs side by side, which would crowd each other out with every core."""
-    if jobs == 1:
-        return config
-    share = max(1, cpu_count() // jobs)
-    cores = config.model.cores or min(share, _MOST_BY_DEFAULT)
-    return changed(config, {"model.threads": config.model.threads or share, "model.cores": cores})
+    """The config for one of a study's runs. Side by side, runs that took every core would crowd each other.
+
+    Whole runs share the cores best, and on one core each their rounding does not depend on `jobs`.
+    """
+    share = max(1, cpu_count() // jobs) if jobs > 1 else 0
+    return changed(
+        config, {"model.threads": config.model.threads or share, "model.cores": config.model.cores or 1}
+    )

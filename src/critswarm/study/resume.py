@@ -1,5 +1,7 @@
 """Match a plan with what its folder holds. A study may grow, but none of its results is dropped or mixed."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,32 @@ _HASHES = ("corpus_sha256", "code_sha256")
 
 InputHashes = dict[str, dict[str, Any]]
 """For each variant, the hashes of its corpus and of the user's code."""
+
+
+def as_it_started(plan: Plan, out: Path, note: Callable[[str], None]) -> Plan:
+    """The plan, less what the presets have changed since the study in `out`, if any, was started.
+
+    A new variant follows the reference, in the settings that it shares with it.
+    """
+    if not (out / FILE_NAME).exists():
+        return plan
+    earlier = Results.read(out / FILE_NAME)
+    variants = dict(plan.variants)
+    kept: set[str] = set()
+    for name, variant in plan.variants.items():
+        model = name if name in earlier.variants else plan.reference
+        if model not in earlier.variants:
+            continue
+        given = plan.variants[model].config
+        former = former_values(earlier.config(model), given)
+        own = changed_settings(given, variant.config)
+        former = {key: value for key, value in former.items() if key not in own}
+        runs = tuple(replace(run, config=changed(run.config, former)) for run in variant.runs)
+        variants[name] = replace(variant, runs=runs)
+        kept.update(former)
+    if kept:
+        note(f"The study keeps the values that it started with for {', '.join(sorted(kept))}.")
+    return replace(plan, variants=variants)
 
 
 def open_results(plan: Plan, out: Path) -> Results:

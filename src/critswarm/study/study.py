@@ -13,7 +13,7 @@ from critswarm.runs.folder import RunFolder
 from critswarm.study.page import write_page
 from critswarm.study.plan import read_plan
 from critswarm.study.results import FILE_NAME, Results
-from critswarm.study.resume import open_results
+from critswarm.study.resume import as_it_started, open_results
 from critswarm.study.rows import Summary
 from critswarm.study.runner import run_study
 from critswarm.study.summary import summarise
@@ -42,7 +42,7 @@ def study(file: Path, overrides: Sequence[Layer], out: Path, jobs: int, progress
         results = _copy_results(file, overrides, out)
         failed = {}
     else:
-        plan = read_plan(file, overrides)
+        plan = as_it_started(read_plan(file, overrides), out, progress.note)
         open_results(plan, out)  # The lock makes the folder, and a mistake should leave none behind.
         with RunFolder(out).locked():
             failed = run_study(plan, open_results(plan, out), out, jobs, progress)

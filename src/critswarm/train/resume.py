@@ -97,11 +97,12 @@ def _resume_notes(run: RunFolder, point: ResumePoint, backend: Mapping[str, str]
     """A sentence on the settings, software and machine that have changed, and one on a damaged log."""
     info = run.info
     now = provenance()
+    one_core = {"cores": "1"}  # A learner names its cores only if it has several.
     changes = [
         *changed_settings(run.config, point.config).values(),
         *_changed_values(info["versions"], now["versions"]),
         *_changed_values(info.get("hardware", {}), now["hardware"]),
-        *_changed_values(info.get("backend", {}), backend),
+        *_changed_values({**one_core, **info.get("backend", {})}, {**one_core, **backend}),
     ]
     notes = []
     if changes:

@@ -106,6 +106,8 @@ class Adapter:
 
     def export(self, folder: Path) -> None:
         """Write the adapter in PEFT's format."""
+        lora: Any = self._peft.peft_config["default"]
+        lora.target_modules = sorted(lora.target_modules)  # A set's order differs from process to process.
         self._peft.save_pretrained(str(folder), save_embedding_layers=False)
         (folder / "README.md").unlink(missing_ok=True)  # PEFT's model card is an empty form.
 

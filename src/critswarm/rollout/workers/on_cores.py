@@ -26,7 +26,14 @@ class LearnerOnCores(LearnerWithWorkers):
     def __init__(self, inner: LocalLearner, config: Config, cores: int, note: Callable[[str], None]) -> None:
         super().__init__(inner, changed(config, {"ray.workers": cores - 1}), note)
         self._cores = cores
-        gc.freeze()  # As in a worker.
+        # As in a worker, unless the calling program has frozen objects of its own.
+        self._freezes = not gc.get_freeze_count()
+        if self._freezes:
+            gc.collect()
+            gc.freeze()
+
+    def describe(self) -> Mapping[str, str]:
+        return {**super().describe(), "cores": str(self._cores)}
 
     def sampler(self, reference: bool = False) -> SamplerWithWorkers:
         return replace(super().sampler(reference), workers=self._cores, plays_a_share=True)
@@ -50,7 +57,8 @@ class LearnerOnCores(LearnerWithWorkers):
             return super().gradient_norm(batch)
 
     def close(self) -> None:
-        gc.unfreeze()
+        if self._freezes:
+            gc.unfreeze()
         super().close()
 
     @contextmanager
