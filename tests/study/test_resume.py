@@ -11,9 +11,9 @@ STARTED = "seeds = 1\n[variants.full]\n"
 GROWN = """seeds = 2
 [variants.full]
 [variants.quiet]
-loss.sparsity = 3
+settings.loss.sparsity = 3
 [variants.short]
-train.phase_steps = [1, 1, 1, 1]
+settings.train.phase_steps = [1, 1, 1, 1]
 """
 
 

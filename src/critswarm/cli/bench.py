@@ -1,5 +1,6 @@
 """`critswarm bench`: critswarm's speed beside plain code, or that of several workers beside one."""
 
+import os
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -59,6 +60,8 @@ def bench(
 
 
 def _bench_baselines(cases: "list[Case]", repeats: int, llama_server: Path | None, as_json: bool) -> None:
+    # critswarm's waiting threads sleep, which costs the baselines more. So every side gets OpenMP's default.
+    os.environ.pop("OMP_WAIT_POLICY", None)
     from critswarm.bench.compare import run_bench
 
     with display() as progress:

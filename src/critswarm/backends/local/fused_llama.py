@@ -5,6 +5,7 @@ norms' weights are folded into four matrices a layer, and the rotary embedding i
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -18,6 +19,7 @@ from critswarm.backends.local.network import Network
 
 _MOST_PARAMETERS = 500_000_000
 """A larger model gains too little to pay for the memory of its fused copies."""
+_FEW_ROWS = 128
 
 
 def can_fuse(model: Any, device: torch.device) -> bool:
@@ -49,6 +51,7 @@ class FusedLlama(Network):
         super().__init__(model, dtype, shares_prefixes=True, mixed=False)
         self._heads: int = self.config.num_attention_heads
         self._key_heads: int = self.config.num_key_value_heads
+        self._head = partial(_product, weight=self._head.weight)
         self.state_width = self.width + self._heads * self.config.head_dim
         order = _pairing_order(self._heads, self._key_heads, self.config.head_dim)
         self._layers = [_Layer.of(layer, order) for layer in self._decoder.layers]
@@ -123,7 +126,7 @@ class _Projection:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if not (self._is_adapted and torch.is_grad_enabled()):
-            return inputs @ self._merged.T
+            return _product(inputs, self._merged)
         factors = (factor.to(inputs) for factor in self._factors())
         outputs: Tensor = _ThroughMerged.apply(inputs, self._merged, *factors)  # type: ignore[no-untyped-call]
         return outputs
@@ -176,6 +179,13 @@ class _ThroughMerged(torch.autograd.Function):
         inputs, merged, down, up = context.saved_tensors
         of_inputs = gradient @ merged if context.needs_input_grad[0] else None
         return of_inputs, None, (gradient @ up).T @ inputs, gradient.T @ (inputs @ down.T)
+
+
+def _product(inputs: Tensor, weight: Tensor) -> Tensor:
+    """inputs · weightᵀ. In fp32, threads share the left factor's rows, so a few inputs go on the right."""
+    if len(inputs) <= _FEW_ROWS and inputs.dtype == torch.float32 and torch.get_num_threads() > 1:
+        return (weight @ inputs.T).T.contiguous()
+    return inputs @ weight.T
 
 
 def _lora_factors(linear: Any) -> tuple[Tensor, Tensor]:

@@ -43,8 +43,7 @@ class LlamaServer:
         command += ["--parallel", str(slots), "--slot-save-path", self._folder.name, *options]
         # Each context stays in its slot. The second cache, in RAM, would move idle ones out and back.
         command += ["--cache-ram", "0"]
-        not_its_own = ("LLAMA_", "OMP_WAIT_POLICY")
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(not_its_own)}
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
         try:
