@@ -122,6 +122,19 @@ def test_lanes_give_the_gradient_and_the_losses_of_one_thread_and_the_same_bits_
     assert torch.equal(found, again) and losses == losses_again
 
 
+def test_two_threads_sample_what_one_does():
+    setup = kit.setup(*SMALL, "model.precision=fp32", "model.device=cpu")
+    learner = nudged(kit.learner(setup), 0.02)
+    expected = experience(setup, learner.sampler(), Gate(bias=3), episodes=1).turns
+    torch.set_num_threads(2)
+    try:
+        found = experience(setup, learner.sampler(), Gate(bias=3), episodes=1).turns
+    finally:
+        torch.set_num_threads(1)
+    assert [turn.reply.tokens for turn in found] == [turn.reply.tokens for turn in expected]
+    assert [turn.logit for turn in found] == pytest.approx([turn.logit for turn in expected], abs=1e-3)
+
+
 @pytest.mark.parametrize("device", DEVICES)
 def test_bf16_stays_close_to_fp32_on_the_cpu(device):
     setup = kit.setup(*SMALL)

@@ -148,16 +148,12 @@ def test_the_gradient_is_the_same_for_any_micro_batch_split(off_policy):
     assert losses == pytest.approx(expected_losses, abs=1e-4)
 
 
-def test_logits_exist_in_chunks_and_only_at_trained_positions(off_policy):
+def test_logits_exist_in_chunks_and_only_at_trained_positions(off_policy, monkeypatch):
     _, learner, _, batch = off_policy
-    sizes, default = [], learner.network.logit_rows
-    hook = learner.network.model.lm_head.register_forward_hook(
-        lambda _, __, logits: sizes.append(len(logits))
-    )
-    learner.network.logit_rows = 16
+    sizes, logits = [], learner.network.logits
+    monkeypatch.setattr(learner.network, "logits", lambda hidden: sizes.append(len(hidden)) or logits(hidden))
+    monkeypatch.setattr(learner.network, "logit_rows", 16)
     gradient(learner, batch)
-    hook.remove()
-    learner.network.logit_rows = default
     positions = [
         t.tokens[:at]
         for t in batch.trajectories
