@@ -16,20 +16,22 @@ from torch.nn.functional import pad, silu
 from critswarm.backends.local.attention import attend
 from critswarm.backends.local.layout import Layout
 from critswarm.backends.local.network import Network
+from critswarm.config.schema import ModelConfig
 
 _MOST_PARAMETERS = 500_000_000
 """A larger model gains too little to pay for the memory of its fused copies."""
 _FEW_ROWS = 128
 
 
-def can_fuse(model: Any, device: torch.device) -> bool:
-    """Whether the model is a plain Llama that is small, and is to run on a CPU."""
+def can_fuse(model: Any, settings: ModelConfig, device: torch.device) -> bool:
+    """Whether the model is a plain Llama that is small, and is to run on a CPU with one adapter."""
     config = model.config
     return (
         type(model).__module__ == "transformers.models.llama.modeling_llama"
         and config.hidden_act == "silu"
         and not (config.attention_bias or config.mlp_bias)
         and device.type == "cpu"
+        and settings.adapters == "shared"
         and model.num_parameters() <= _MOST_PARAMETERS
     )
 
@@ -203,4 +205,10 @@ def _pairing_order(heads: int, key_heads: int, head_width: int) -> Tensor:
     """
     outputs = torch.arange((heads + 2 * key_heads) * head_width)
     rotated, values = outputs.split([(heads + key_heads) * head_width, key_heads * head_width])
-    return torch.cat((rotated.view(-1, 2, head_width // 2).transpose(1, 2).ravel(), values))
+    return torch.cat((interleave_rotary_pairs(rotated, head_width), values))
+
+
+def interleave_rotary_pairs(rows: Tensor, head_width: int) -> Tensor:
+    """transformers rotates a head's row i with row i + width/2. This puts them at 2i and 2i + 1."""
+    halves = rows.reshape(-1, 2, head_width // 2, *rows.shape[1:])
+    return halves.transpose(1, 2).reshape(rows.shape)

@@ -1,4 +1,7 @@
-"""Choose the device and the precision."""
+"""Choose the device, the precision and the threads."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -32,3 +35,14 @@ def _has_bf16(device: torch.device) -> bool:
         features = torch.cpu.get_capabilities()
         return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
     return False
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Give torch that many threads for a while."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import torch
 
+from critswarm.backends.local.hardware import torch_threads
 from critswarm.backends.local.network import Network
 from critswarm.backends.local.packing import Pack, packs
 from critswarm.backends.protocols import Trajectory
@@ -35,11 +36,7 @@ def packs_of(network: Network, trajectories: Sequence[Trajectory], batch_tokens:
 
 
 def side_by_side(work: Callable[[Pack], R], packed: Iterator[Pack], lanes: int) -> Iterator[R]:
-    threads = torch.get_num_threads()
-    try:
-        with ThreadPoolExecutor(
-            lanes, initializer=torch.set_num_threads, initargs=(threads // lanes,)
-        ) as pool:
-            yield from pool.map(work, packed)
-    finally:
-        torch.set_num_threads(threads)  # Part of that setting is the whole process's.
+    each = torch.get_num_threads() // lanes
+    pool = ThreadPoolExecutor(lanes, initializer=torch.set_num_threads, initargs=(each,))
+    with torch_threads(each), pool:  # Part of what a lane sets is the whole process's, and must be put back.
+        yield from pool.map(work, packed)

@@ -81,7 +81,7 @@ def _grouped(branches: Sequence[Branch], max_keys: int) -> Iterator[list[Branch]
     """Branches with about as many new tokens, and no more of them than have `max_keys` keys together."""
     buckets = defaultdict[int, list[Branch]](list)
     for branch in sorted(branches, key=lambda branch: -len(branch.path)):
-        buckets[_length_bucket(len(branch.path) - branch.known)].append(branch)
+        buckets[_length_bucket(len(branch.new_positions))].append(branch)
     for bucket in buckets.values():
         start = 0
         while start < len(bucket):

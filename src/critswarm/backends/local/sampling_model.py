@@ -22,7 +22,7 @@ class SamplingModel:
         self.adapter = make_adapter(model, config, fused=shares_prefixes)
         self.fused = None
         """The network that samples, if it is a fused one. A learner trains through it too."""
-        if shares_prefixes and not self.adapter.router and can_fuse(model, model.device):
+        if shares_prefixes and can_fuse(model, config.model, model.device):
             self.fused = FusedLlama(model, dtype)
         network = self.fused or Network(
             self.adapter.merged, dtype, shares_prefixes, mixed=False, router=self.adapter.router

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import gguf
-from torch import Tensor
+
+from critswarm.backends.local.fused_llama import interleave_rotary_pairs
 
 _PLACEHOLDER_MERGES = ["a b"]
 """llama.cpp refuses a vocabulary without merges, though it is given no text to merge."""
@@ -20,7 +21,7 @@ def write_gguf(model: Any, path: Path, weights: str) -> None:
     for name, parameter in model.named_parameters():
         values = parameter.detach().float().cpu()
         if ".q_proj." in name or ".k_proj." in name:
-            values = _interleave_rotary_pairs(values, model.config.head_dim)
+            values = interleave_rotary_pairs(values, model.config.head_dim)  # As llama.cpp has them.
         kind = gguf.GGMLQuantizationType[weights.upper() if values.ndim == 2 else "F32"]
         gguf_name = names.get_name(name, try_suffixes=(".weight", ".bias"))
         assert gguf_name is not None
@@ -51,9 +52,3 @@ def _add_vocabulary(writer: gguf.GGUFWriter, size: int) -> None:
     writer.add_tokenizer_pre("gpt-2")
     writer.add_token_list([f"{token}," for token in range(size)])
     writer.add_token_merges(_PLACEHOLDER_MERGES)
-
-
-def _interleave_rotary_pairs(weight: Tensor, head_width: int) -> Tensor:
-    """transformers rotates a head's row i with row i + width/2, and llama.cpp row 2i with row 2i + 1."""
-    halves = weight.reshape(-1, 2, head_width // 2, *weight.shape[1:])
-    return halves.transpose(1, 2).reshape(weight.shape)

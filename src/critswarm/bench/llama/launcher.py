@@ -30,6 +30,11 @@ class Launcher:
 
     def __init__(self, workload: Workload, model: Any, program: Path | None, folder: Path) -> None:
         """The model is converted into `folder`."""
+        found = program or shutil.which("llama-server")
+        if found is None:
+            raise Unavailable("llama-server is not on PATH. Install llama.cpp, or give --llama-server")
+        self._program = Path(found).absolute()
+
         self._model = model
         self._folder = folder
         self._steps: list[Sequence[ScriptedTurn]] = []
@@ -37,11 +42,6 @@ class Launcher:
         turns = [turn for step in self._steps for turn in step]
         self._slots = len({turn.speaker for turn in turns})
         self._slot_tokens = max(turn.length for turn in turns) + 1
-
-        found = program or shutil.which("llama-server")
-        if found is None:
-            raise Unavailable("llama-server is not on PATH. Install llama.cpp, or give --llama-server")
-        self._program = Path(found).absolute()
         self._check_support()
 
     def start(self, settings: ServerSettings) -> LlamaServer:

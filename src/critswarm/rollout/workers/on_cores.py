@@ -1,12 +1,10 @@
 """A learner that keeps several cores of this machine busy with a small model."""
 
 import gc
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-import torch
-
+from critswarm.backends.local.hardware import torch_threads
 from critswarm.backends.local.learner import LocalLearner
 from critswarm.backends.protocols import Batch, StepLosses, Trajectory
 from critswarm.config.load import changed
@@ -41,31 +39,22 @@ class LearnerOnCores(LearnerWithWorkers):
     def imitate(
         self, trajectories: Sequence[Trajectory], speak: int, learning_rate: float
     ) -> Mapping[str, float]:
-        with self._on_every_core():
+        with torch_threads(self._cores):
             return super().imitate(trajectories, speak, learning_rate)
 
     def step(self, batch: Batch, decay: float = 1.0) -> StepLosses:
-        with self._on_every_core():
+        with torch_threads(self._cores):
             return super().step(batch, decay)
 
     def information(self, batch: Batch) -> list[float]:
-        with self._on_every_core():
+        with torch_threads(self._cores):
             return super().information(batch)
 
     def gradient_norm(self, batch: Batch) -> float | None:
-        with self._on_every_core():
+        with torch_threads(self._cores):
             return super().gradient_norm(batch)
 
     def close(self) -> None:
         if self._freezes:
             gc.unfreeze()
         super().close()
-
-    @contextmanager
-    def _on_every_core(self) -> Iterator[None]:
-        threads = torch.get_num_threads()
-        torch.set_num_threads(self._cores)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)

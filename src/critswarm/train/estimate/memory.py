@@ -32,7 +32,7 @@ def peak_memory_mb(config: Config) -> dict[str, int]:
         architecture = AutoConfig.from_pretrained(locate(settings.name), trust_remote_code=trust)
         model = AutoModelForCausalLM.from_config(architecture, trust_remote_code=trust)
         frozen_parameters = sum(parameter.numel() for parameter in model.parameters())
-        is_fused = settings.adapters == "shared" and can_fuse(model, device)
+        is_fused = can_fuse(model, settings, device)
         fused_copies = 2 * fused_parameters(model) if is_fused else 0  # The policy and the reference.
         adapter = make_adapter(model, config, fused=False)
     trained_parameters = sum(parameter.numel() for parameter in adapter.parameters.values())
